@@ -1,0 +1,77 @@
+// Package disk holds the steps that make files survive a power cut, and the checksummed records
+// that the daemon's append-only files are made of.
+package disk
+
+import (
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+)
+
+// TempSuffix ends the name of a file that Replace has not finished. One left by a crash is garbage.
+const TempSuffix = ".tmp"
+
+// SyncData makes a file's bytes and length durable.
+func SyncData(f *os.File) error {
+	raw, err := f.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var synced error
+	if err := raw.Control(func(fd uintptr) { synced = unix.Fdatasync(int(fd)) }); err != nil {
+		return err
+	}
+	if synced != nil {
+		return &os.PathError{Op: "sync", Path: f.Name(), Err: synced}
+	}
+	return nil
+}
+
+// SyncDir makes the names in a directory durable.
+func SyncDir(dir string) error {
+	f, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}
+
+// MakeDir durably creates a private directory in one that exists. It may be there already.
+func MakeDir(dir string) error {
+	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, os.ErrExist) {
+		return err
+	}
+	return SyncDir(filepath.Dir(dir))
+}
+
+// Replace gives path the bytes that write produces, durably and all at once. Calls for one path
+// must not overlap.
+func Replace(path string, write func(io.Writer) error) error {
+	temp := path + TempSuffix
+	f, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	if err = write(f); err == nil {
+		err = SyncData(f)
+	}
+	if err = errors.Join(err, f.Close()); err == nil {
+		err = os.Rename(temp, path)
+	}
+	if err != nil {
+		_ = os.Remove(temp) // the next call truncates it anyway
+		return err
+	}
+	return SyncDir(filepath.Dir(path))
+}
+
+// WriteFile is Replace for bytes in hand.
+func WriteFile(path string, data []byte) error {
+	return Replace(path, func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	})
+}

@@ -1,0 +1,287 @@
+package disk
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"io"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"vendofs/fault"
+)
+
+// A log file starts with a header: how many of its bytes are known to be durable (8 bytes) and
+// a checksum of that (4). Each record is its length (4), a checksum of the length and the body
+// (4), and the body. Numbers are little-endian, and checksums are CRC-32C.
+const (
+	headerSize = 12
+	frameSize  = 8
+
+	// MaxRecord is the largest body that a log takes.
+	MaxRecord = 1<<31 - 1
+)
+
+var castagnoli = sync.OnceValue(func() *crc32.Table { return crc32.MakeTable(crc32.Castagnoli) })
+
+// Checksum returns the CRC-32C of the parts, one after the other.
+func Checksum(parts ...[]byte) uint32 {
+	var sum uint32
+	for _, part := range parts {
+		sum = crc32.Update(sum, castagnoli(), part)
+	}
+	return sum
+}
+
+// Log is an append-only file of checksummed records. Its header says how far it was synced,
+// which tells the torn tail that a crash leaves from damage to what was durable. It is safe for
+// concurrent use, and appends go on during a sync.
+type Log struct {
+	path string
+	file *os.File
+	fd   int
+
+	syncing sync.Mutex // taken before mu
+	synced  int64
+	named   bool // the file's name is durable
+
+	mu     sync.Mutex
+	size   int64
+	frame  []byte
+	broken error
+}
+
+// CreateLog starts an empty log, in place of any file at path. Nothing is durable before Sync.
+func CreateLog(path string) (*Log, error) {
+	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	l := &Log{path: path, file: f, fd: int(f.Fd()), size: headerSize}
+	if err := l.mark(0); err != nil {
+		return nil, errors.Join(err, f.Close(), os.Remove(path))
+	}
+	return l, nil
+}
+
+// ReplaceLog writes a new log with fill and puts it in place of the one at path, durably and all
+// at once. If it returns a log along with an error, that log is in place but refuses writes.
+func ReplaceLog(path string, fill func(*Log) error) (*Log, error) {
+	l, err := CreateLog(path + TempSuffix)
+	if err != nil {
+		return nil, err
+	}
+	if err = fill(l); err == nil {
+		err = l.mark(l.size) // true by the time that the file has its name
+	}
+	if err == nil {
+		err = SyncData(l.file)
+	}
+	if err == nil {
+		err = os.Rename(l.path, path)
+	}
+	if err != nil {
+		return nil, errors.Join(err, l.Close(), os.Remove(l.path))
+	}
+	l.path, l.synced, l.named = path, l.size, true
+	l.broken = SyncDir(filepath.Dir(path))
+	return l, l.broken
+}
+
+// Visit is given each record's body, valid only during the call, and where in the file it lies.
+type Visit func(body []byte, at int64) error
+
+// OpenLog replays the log at path and readies it for appending, cutting off a torn tail. Damage
+// to what had been synced is a corrupt error, and leaves the file as it is.
+func OpenLog(path string, visit Visit) (*Log, error) {
+	f, err := os.OpenFile(path, os.O_RDWR, 0)
+	if err != nil {
+		return nil, err
+	}
+	l := &Log{path: path, file: f, fd: int(f.Fd())}
+	var length int64
+	if l.size, length, err = replay(f, visit); err == nil && l.size != length {
+		if err = f.Truncate(l.size); err == nil && length < headerSize {
+			err = l.mark(0)
+		}
+	}
+	if err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return l, nil
+}
+
+// ReadLog replays the log at path as OpenLog does, and changes nothing. It returns how many of
+// the file's bytes are intact, along with any error.
+func ReadLog(path string, visit Visit) (intact int64, err error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return 0, err
+	}
+	defer f.Close()
+	intact, _, err = replay(f, visit)
+	return intact, err
+}
+
+func replay(f *os.File, visit Visit) (intact, length int64, err error) {
+	// The header is read before the length, so that a log that is growing never looks short.
+	var header [headerSize]byte
+	n, err := f.ReadAt(header[:], 0)
+	if err != nil && err != io.EOF {
+		return 0, 0, err
+	}
+	info, err := f.Stat()
+	if err != nil {
+		return 0, 0, err
+	}
+	intact, length = headerSize, info.Size()
+	if n < headerSize {
+		return intact, int64(n), nil // a power cut came before the first sync
+	}
+	durable := int64(binary.LittleEndian.Uint64(header[:]))
+	if header != [headerSize]byte{} && Checksum(header[:8]) != binary.LittleEndian.Uint32(header[8:]) {
+		durable = length // the records may still vouch for themselves
+	}
+
+	r := bufio.NewReaderSize(io.NewSectionReader(f, intact, length-intact), int(min(length, 1<<20)))
+	var frame [frameSize]byte
+	var body []byte
+	for length-intact >= frameSize {
+		if _, err := io.ReadFull(r, frame[:]); err != nil {
+			return intact, length, err
+		}
+		size := int64(binary.LittleEndian.Uint32(frame[:]))
+		if size > length-intact-frameSize {
+			break
+		}
+		if size > int64(cap(body)) {
+			body = make([]byte, size)
+		}
+		if _, err := io.ReadFull(r, body[:size]); err != nil {
+			return intact, length, err
+		}
+		if Checksum(frame[:4], body[:size]) != binary.LittleEndian.Uint32(frame[4:]) {
+			break
+		}
+		if err := visit(body[:size], intact+frameSize); err != nil {
+			return intact, length, err
+		}
+		intact += frameSize + size
+	}
+	if intact < durable {
+		return intact, length, fault.New(fault.Corrupt, "%s is damaged at byte %d", f.Name(), intact)
+	}
+	return intact, length, nil
+}
+
+// Append adds one record whose body is head followed by tail, and returns where in the file the
+// body lies. A record that fails is not in the log.
+func (l *Log) Append(head, tail []byte) (at int64, err error) {
+	size := len(head) + len(tail)
+	if size > MaxRecord {
+		return 0, fault.New(fault.TooLarge, "a record of %d bytes is over the limit of %d", size, MaxRecord)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.broken != nil {
+		return 0, l.broken
+	}
+	frame := binary.LittleEndian.AppendUint32(l.frame[:0], uint32(size))
+	l.frame = binary.LittleEndian.AppendUint32(frame, Checksum(frame, head, tail))
+	if err := l.write(l.size, l.frame, head, tail); err != nil {
+		// What was written of it must go: a shorter record would leave its bytes to be parsed.
+		if l.file.Truncate(l.size) != nil {
+			l.broken = err
+		}
+		return 0, err
+	}
+	at = l.size + frameSize
+	l.size = at + int64(size)
+	return at, nil
+}
+
+func (l *Log) write(at int64, parts ...[]byte) error {
+	n, err := unix.Pwritev(l.fd, parts, at)
+	if err != nil {
+		return &os.PathError{Op: "write", Path: l.path, Err: err}
+	}
+	for _, part := range parts { // completes a short write, or learns why it was short
+		if n < len(part) {
+			if _, err := l.file.WriteAt(part[n:], at+int64(n)); err != nil {
+				return err
+			}
+		}
+		at, n = at+int64(len(part)), max(n-len(part), 0)
+	}
+	return nil
+}
+
+func (l *Log) mark(durable int64) error {
+	header := binary.LittleEndian.AppendUint64(make([]byte, 0, headerSize), uint64(durable))
+	_, err := l.file.WriteAt(binary.LittleEndian.AppendUint32(header, Checksum(header)), 0)
+	return err
+}
+
+// Sync makes the records so far, and the file's name, durable. After a failure the kernel may
+// have dropped them while calling them clean, so the log refuses all further appends and syncs:
+// see Broken.
+func (l *Log) Sync() error {
+	l.syncing.Lock()
+	defer l.syncing.Unlock()
+	l.mu.Lock()
+	size, err := l.size, l.broken
+	l.mu.Unlock()
+	if err != nil || size == l.synced {
+		return err
+	}
+	if err = SyncData(l.file); err == nil && !l.named {
+		err = SyncDir(filepath.Dir(l.path))
+	}
+	if err != nil {
+		l.mu.Lock()
+		l.broken = err
+		l.mu.Unlock()
+		return err
+	}
+	l.synced, l.named = size, true
+	_ = l.mark(size) // a header that lags only makes damage look like a torn tail
+	return nil
+}
+
+// Broken reports whether the log refuses writes. Its owner goes on in a new log.
+func (l *Log) Broken() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.broken != nil
+}
+
+// StartWriteback asks the kernel to begin writing a range out, so that a later Sync has less to do.
+func (l *Log) StartWriteback(at, n int64) {
+	if raw, err := l.file.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { // a hint: Sync reports what fails
+			_ = unix.SyncFileRange(int(fd), at, n, unix.SYNC_FILE_RANGE_WRITE)
+		})
+	}
+}
+
+// ReadAt reads from the log's file, at an offset that Append or a replay gave.
+func (l *Log) ReadAt(p []byte, at int64) (int, error) { return l.file.ReadAt(p, at) }
+
+// Size returns the length of the log's file.
+func (l *Log) Size() int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.size
+}
+
+// Close closes the file without syncing it.
+func (l *Log) Close() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.broken = os.ErrClosed
+	return l.file.Close()
+}

@@ -30,6 +30,15 @@ func SyncData(f *os.File) error {
 	return nil
 }
 
+// StartWriteback asks the kernel to begin writing a range out, so that a later sync has less to do.
+func StartWriteback(f *os.File, at, n int64) {
+	if raw, err := f.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { // a hint: the sync reports what fails
+			_ = unix.SyncFileRange(int(fd), at, n, unix.SYNC_FILE_RANGE_WRITE)
+		})
+	}
+}
+
 // SyncDir makes the names in a directory durable.
 func SyncDir(dir string) error {
 	f, err := os.Open(dir)

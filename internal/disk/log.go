@@ -260,13 +260,7 @@ func (l *Log) Broken() bool {
 }
 
 // StartWriteback asks the kernel to begin writing a range out, so that a later Sync has less to do.
-func (l *Log) StartWriteback(at, n int64) {
-	if raw, err := l.file.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { // a hint: Sync reports what fails
-			_ = unix.SyncFileRange(int(fd), at, n, unix.SYNC_FILE_RANGE_WRITE)
-		})
-	}
-}
+func (l *Log) StartWriteback(at, n int64) { StartWriteback(l.file, at, n) }
 
 // ReadAt reads from the log's file, at an offset that Append or a replay gave.
 func (l *Log) ReadAt(p []byte, at int64) (int, error) { return l.file.ReadAt(p, at) }

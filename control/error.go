@@ -3,6 +3,7 @@ package control
 import (
 	"errors"
 	"net/http"
+	"strings"
 
 	"vendofs/fault"
 )
@@ -32,7 +33,10 @@ func ErrorOf(err error) *Error {
 	return e
 }
 
-func (e *Error) Error() string { return e.Message }
+// Error returns the message, with the bytes of a path that JSON could not carry there put back.
+func (e *Error) Error() string {
+	return strings.Replace(e.Message, string([]rune(e.Path)), string(e.Path), 1)
+}
 
 // Unwrap gives the error its kind and path.
 func (e *Error) Unwrap() error {

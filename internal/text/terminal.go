@@ -1,0 +1,92 @@
+package text
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Escape makes s safe to show on one line of a terminal. Control characters, invalid UTF-8 and
+// characters that are invisible or reorder text are written as in a Go string: \n, \x1b, \u202e.
+// Backslashes stay, so escaping twice does no harm, and the result is not meant to be parsed.
+func Escape(s string) string { return escape(s, false) }
+
+func escape(s string, keepTabs bool) string {
+	var out []byte
+	done := 0
+	for i, size := 0, 0; i < len(s); i += size {
+		var r rune
+		r, size = utf8.DecodeRuneInString(s[i:])
+		invalid := r == utf8.RuneError && size == 1
+		if !invalid && (visible(r) || keepTabs && r == '\t') {
+			continue
+		}
+		quoted := strconv.QuoteToASCII(s[i : i+size])
+		out = append(append(out, s[done:i]...), quoted[1:len(quoted)-1]...)
+		done = i + size
+	}
+	if done == 0 {
+		return s
+	}
+	return string(out) + s[done:]
+}
+
+func visible(r rune) bool {
+	const blankBraille = '\u2800'
+	if r < utf8.RuneSelf {
+		return r >= ' ' && r <= '~'
+	}
+	// These count as letters, marks or symbols, and yet draw nothing.
+	return unicode.IsPrint(r) && r != blankBraille &&
+		!unicode.In(r, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector)
+}
+
+// CopyPatch copies a patch to a terminal, with every line escaped but for its tabs.
+func CopyPatch(terminal io.Writer, patch io.Reader, colour bool) error {
+	in, out := bufio.NewReader(patch), bufio.NewWriter(terminal)
+	inHunk := false
+	for {
+		line, readErr := in.ReadString('\n')
+		if line != "" {
+			var style string
+			style, inHunk = styleOf(line, inHunk)
+			line = escape(strings.TrimSuffix(line, "\n"), true)
+			if colour && style != "" {
+				line = "\x1b[" + style + "m" + line + "\x1b[m"
+			}
+			if _, err := fmt.Fprintln(out, line); err != nil {
+				return err
+			}
+		}
+		if errors.Is(readErr, io.EOF) {
+			return out.Flush()
+		} else if readErr != nil {
+			return errors.Join(readErr, out.Flush())
+		}
+	}
+}
+
+// styleOf returns a line's colour, and whether the next line may belong to a hunk. Within one,
+// "--- a/x" is a removed line, and must not pass for a header.
+func styleOf(line string, inHunk bool) (style string, stillInHunk bool) {
+	const bold, red, green, yellow, cyan = "1", "31", "32", "33", "36"
+	switch c := line[0]; {
+	case c == '@':
+		return cyan, true
+	case c == '#':
+		return yellow, false
+	case inHunk && c == '-':
+		return red, true
+	case inHunk && c == '+':
+		return green, true
+	case inHunk && (c == ' ' || c == '\\'):
+		return "", true
+	default:
+		return bold, false
+	}
+}

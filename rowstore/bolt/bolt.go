@@ -1,0 +1,184 @@
+// Package bolt keeps the records of a row store in one bbolt file. It is the default backend.
+//
+// Updates that arrive while another is syncing share the next transaction. A damaged page gives a
+// corrupt error where bbolt would panic. Checksums on values are the row store's own.
+package bolt
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"sync"
+	"syscall"
+	"time"
+
+	"go.etcd.io/bbolt"
+	bberrors "go.etcd.io/bbolt/errors"
+
+	"vendofs/fault"
+	"vendofs/internal/disk"
+	"vendofs/rowstore"
+)
+
+const (
+	bucketName = "records"
+
+	// Growing the mapping waits for every reader, such as a backup. Address space is free.
+	initialMapping = 1 << 30
+	growBy         = 1 << 20
+	lockTimeout    = time.Second
+)
+
+// DB is an open file. It implements rowstore.Backend.
+type DB struct {
+	db     *bbolt.DB
+	writer chan struct{} // holds a token while a transaction writes
+
+	mu      sync.Mutex
+	waiting []*update
+}
+
+// Open opens the file at path, which it creates if need be.
+func Open(path string) (*DB, error) {
+	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
+		if err := build(path, func(db *bbolt.DB) error { return db.Update(createBucket) }); err != nil {
+			return nil, fmt.Errorf("creating the row store: %w", err)
+		}
+	}
+	db, err := open(path)
+	if err != nil {
+		return nil, err
+	}
+	return &DB{db: db, writer: make(chan struct{}, 1)}, nil
+}
+
+func createBucket(tx *bbolt.Tx) error {
+	_, err := tx.CreateBucket([]byte(bucketName))
+	return err
+}
+
+func open(path string) (db *bbolt.DB, err error) {
+	var file *os.File
+	opts := &bbolt.Options{
+		Timeout: lockTimeout, InitialMmapSize: initialMapping, FreelistType: bbolt.FreelistMapType, NoStatistics: true,
+		OpenFile: func(name string, flag int, mode os.FileMode) (f *os.File, err error) {
+			file, err = os.OpenFile(name, flag, mode)
+			return file, err
+		},
+	}
+	err = guard(func() (err error) {
+		db, err = bbolt.Open(path, 0o600, opts)
+		return err
+	})
+	switch {
+	case err == nil:
+		db.AllocSize = growBy
+		return db, nil
+	case fault.Is(err, fault.Corrupt):
+		// After a panic the mapping would keep the file locked.
+		_ = syscall.Flock(int(file.Fd()), syscall.LOCK_UN)
+		_ = file.Close()
+	case errors.Is(err, bberrors.ErrTimeout):
+		err = fault.New(fault.Busy, "another process has the row store open")
+	case !errors.As(err, new(syscall.Errno)):
+		err = errDamaged(err)
+	}
+	return nil, fault.WithPath(path, err)
+}
+
+// build makes a file with fill, and only then gives it its name: bbolt cannot open one that a
+// crash left half made.
+func build(path string, fill func(*bbolt.DB) error) error {
+	temp := path + disk.TempSuffix
+	if err := os.Remove(temp); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	defer os.Remove(temp)
+	db, err := open(temp)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(guard(func() error { return fill(db) }), db.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(temp, path); err != nil {
+		return err
+	}
+	return disk.SyncDir(filepath.Dir(path))
+}
+
+// guard turns what a damaged page causes, a panic or a read outside the file, into an error.
+func guard(use func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = errDamaged(fmt.Errorf("%v", cause))
+		}
+	}()
+	return use()
+}
+
+func errDamaged(cause error) error {
+	return fault.New(fault.Corrupt, "the row store's file is damaged (%w); restore it from a backup", cause)
+}
+
+// View implements rowstore.Backend.
+func (d *DB) View(ctx context.Context, read func(rowstore.Reader) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return guard(func() error {
+		return d.db.View(func(tx *bbolt.Tx) error {
+			bucket, err := records(tx)
+			if err != nil {
+				return err
+			}
+			return read(reader{bucket.Cursor()})
+		})
+	})
+}
+
+func records(tx *bbolt.Tx) (*bbolt.Bucket, error) {
+	bucket := tx.Bucket([]byte(bucketName))
+	if bucket == nil {
+		return nil, errDamaged(errors.New("it holds no records"))
+	}
+	return bucket, nil
+}
+
+// Close waits for the transactions under way, and closes the file.
+func (d *DB) Close() error { return d.db.Close() }
+
+// Backup durably writes a consistent copy to path, while reads and updates go on.
+func (d *DB) Backup(path string) error {
+	return disk.Replace(path, func(w io.Writer) error {
+		return guard(func() error {
+			return d.db.View(func(tx *bbolt.Tx) error {
+				_, err := tx.WriteTo(w)
+				return err
+			})
+		})
+	})
+}
+
+// Compact shrinks the file at path, which must not be open. A failure leaves it as it was.
+func Compact(path string) error {
+	if _, err := os.Stat(path); err != nil {
+		return err
+	}
+	old, err := open(path)
+	if err != nil {
+		return err
+	}
+	const txSize = 32 << 20
+	err = build(path, func(db *bbolt.DB) error {
+		db.AllocSize = 0
+		return bbolt.Compact(db, old, txSize)
+	})
+	return errors.Join(err, old.Close())
+}

@@ -1,0 +1,140 @@
+package rowstore
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"vendofs/content"
+	"vendofs/fault"
+)
+
+// Check verifies every record, the shape of the tree, the order of commits and the content of
+// every revision. It returns an error for each problem, with the path where one is to blame.
+func (s *Store) Check(ctx context.Context) []error {
+	s.upkeep.Lock()
+	defer s.upkeep.Unlock()
+	c := checker{files: map[content.Ref][]version{}}
+	// A tag at a time, so that a page that cannot be read hides no more than its own kind.
+	for _, tag := range []string{
+		appTag, commitTag, endedTag, gapTag, stateTag, idTag, pathsTag, peerTag, pastTag, liveTag, expelledTag, policyTag,
+	} {
+		c.note(s.pages(ctx, prefixed(tag), c.page))
+	}
+	c.note(s.view(ctx, func(t *tx) error { return t.checkCommits() }))
+	for ref, versions := range c.files {
+		if ctx.Err() != nil {
+			return append(c.problems, ctx.Err())
+		}
+		if err := s.content.Verify(ref); err != nil {
+			for _, v := range versions {
+				c.note(fault.WithPath(v.at.path(), fmt.Errorf("revision %d%s: %w", v.Rev, v.at.whose(), err)))
+			}
+		}
+	}
+	slices.SortStableFunc(c.problems, func(a, b error) int { return strings.Compare(fault.PathOf(a), fault.PathOf(b)) })
+	return c.problems
+}
+
+// whose tells one user's /user from another's in a message.
+func (a address) whose() string {
+	if user, ok := a.user(); ok {
+		return " of user " + user
+	}
+	return ""
+}
+
+type checker struct {
+	files    map[content.Ref][]version
+	problems []error
+}
+
+func (c *checker) note(err error) {
+	if err != nil {
+		c.problems = append(c.problems, err)
+	}
+}
+
+func (c *checker) page(t *tx, page []Record) error {
+	var rows []version
+	for _, rec := range page {
+		if !rec.intact() {
+			c.note(rec.damaged())
+		} else if tag := rec.Key[:1]; tag == liveTag || tag == pastTag {
+			v, err := rec.version()
+			if c.note(err); err == nil {
+				rows = append(rows, v)
+			}
+		}
+	}
+	var keys []string
+	for _, v := range rows {
+		keys = append(keys, v.dependsOn()...)
+		if v.Kind == File {
+			c.files[v.Content] = append(c.files[v.Content], version{at: v.at, Revision: Revision{Rev: v.Rev}})
+		}
+	}
+	if err := t.fetch(sortedSet(keys)...); err != nil {
+		return err
+	}
+	for _, v := range rows {
+		if why := t.flaw(v); why != "" {
+			c.note(fault.At(fault.Corrupt, v.at.path(), "revision %d%s: %s", v.Rev, v.at.whose(), why))
+		}
+	}
+	return nil
+}
+
+// dependsOn returns the keys that must exist along with a row.
+func (v version) dependsOn() []string {
+	keys := []string{commitTag + v.Commit.key()}
+	switch {
+	case v.until != 0:
+		return append(keys, endedKey(v.at, v.until))
+	case v.Exists() && !v.at.parent().isMount():
+		return append(keys, liveKey(v.at.parent()))
+	}
+	return keys
+}
+
+func (t *tx) flaw(v version) string {
+	for _, key := range v.dependsOn() {
+		rec := Record{Key: key, Value: t.fetched[key]}
+		switch tag := key[:1]; {
+		case tag == liveTag:
+			// A damaged directory is reported by itself.
+			if dir, err := rec.version(); err == nil && dir.Kind != Dir {
+				return "it lies in no directory"
+			}
+		case rec.Value != nil:
+		case tag == commitTag:
+			return fmt.Sprintf("its commit, %d, is missing", v.Commit)
+		default:
+			return "it is missing from the index of its directory"
+		}
+	}
+	return ""
+}
+
+// checkCommits verifies that every commit up to the head is there, and no other.
+func (t *tx) checkCommits() error {
+	st, err := t.state()
+	if err != nil {
+		return err
+	}
+	for after := Number(0); after < st.head; after += pageSize {
+		commits, err := t.commits(after, min(after+pageSize, st.head))
+		if err != nil {
+			return err
+		}
+		if _, err := t.withPaths(commits, func(address, Number) bool { return true }); err != nil {
+			return err
+		}
+	}
+	beyond, err := t.scan(Range{commitTag + (st.head + 1).key(), prefixed(commitTag).To}, Order{Limit: 1})
+	if len(beyond) > 0 {
+		return fault.New(fault.Corrupt, "the store has commit %d, but counts only %d", numberIn(beyond[0].Key), st.head)
+	}
+	return err
+}

@@ -37,6 +37,8 @@ func spawnDaemon(ctx context.Context) error {
 	return daemon.Spawn(ctx, home, "daemon", "run")
 }
 
+func inSandbox() bool { return os.Getenv(control.EnvSocket) != "" }
+
 // sessionName returns the session that the caller named, or "".
 func (c *cli) sessionName() string { return cmp.Or(c.session, os.Getenv(control.EnvSession)) }
 

@@ -89,7 +89,7 @@ from a NAME=value line in the settings file of the data directory.`,
 
 // daemonConfig is for the commands that open the data directory themselves.
 func daemonConfig() (daemon.Config, error) {
-	if os.Getenv(control.EnvSocket) != "" {
+	if inSandbox() {
 		return daemon.Config{}, fault.New(fault.Forbidden, "%s is set, as it is in a sandbox: run this command on the host", control.EnvSocket)
 	}
 	home, err := control.Home()

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"vendofs/fault"
+	"vendofs/internal/text"
 )
 
 // explainHidden names the --ro options that the command lacks, if that is why it was not found.
@@ -21,7 +22,7 @@ func (s *Sandbox) explainHidden() error {
 			return nil
 		}
 		return fault.New(fault.NotFound, "%s was looked for in %s, inside the sandbox; to run the host's, add --ro %s and call it %s",
-			name, s.opts.Dir, Quote(s.tree.installation(abs)), Quote(abs))
+			name, s.opts.Dir, text.ShellWord(s.tree.installation(abs)), text.ShellWord(abs))
 	}
 	var needs []string
 	const maxInterpreters = 4
@@ -41,7 +42,7 @@ func (s *Sandbox) explainHidden() error {
 	}
 	var options string
 	for _, dir := range needs {
-		options += " --ro " + Quote(dir)
+		options += " --ro " + text.ShellWord(dir)
 	}
 	return fault.New(fault.NotFound, "the sandbox hides %s or what it runs on: add%s", s.opts.Command[0], options)
 }
@@ -114,13 +115,4 @@ func interpreter(script string) string {
 		}
 	}
 	return ""
-}
-
-// Quote writes a word so that it can be pasted into a shell.
-func Quote(word string) string {
-	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,/:@"
-	if word != "" && strings.Trim(word, plain) == "" {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }

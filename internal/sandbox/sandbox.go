@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path"
@@ -169,6 +170,28 @@ func (s *Sandbox) Run(ctx context.Context, session Session, stdio Stdio) (code i
 		return max(end.Code, 1), streamErr
 	}
 	return end.Code, nil
+}
+
+// Capture is Run with no input, and with both outputs returned.
+func (s *Sandbox) Capture(ctx context.Context, session Session) (code int, output string, err error) {
+	null, err := os.Open(os.DevNull)
+	if err != nil {
+		return 1, "", err
+	}
+	defer null.Close()
+	r, w, err := os.Pipe()
+	if err != nil {
+		return 1, "", err
+	}
+	defer r.Close()
+	printed := make(chan []byte)
+	go func() {
+		all, _ := io.ReadAll(r) // a pipe has no errors
+		printed <- all
+	}()
+	code, err = s.Run(ctx, session, Stdio{null, w, w})
+	_ = w.Close()
+	return code, string(<-printed), err
 }
 
 // prepare returns the command line that starts the supervisor, and the job to give it.

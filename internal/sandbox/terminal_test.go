@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/creack/pty"
+
+	"vendofs/internal/text"
 )
 
 // screen is the far end of the caller's terminal.
@@ -22,7 +24,7 @@ type screen struct {
 // shell starts an interactive shell in which "box" runs the words in the sandbox.
 func (r *rig) shell(words ...string) *screen {
 	box := r.command(words...)
-	r.put("box", "#!/bin/sh\nexec "+Quote(box.Path)+" call "+Quote(box.Args[2])+"\n")
+	r.put("box", "#!/bin/sh\nexec "+text.ShellWord(box.Path)+" call "+text.ShellWord(box.Args[2])+"\n")
 	cmd := exec.CommandContext(r.t.Context(), "bash", "--norc", "--noediting", "-i")
 	cmd.Env = append(r.env, "PATH=/usr/bin:/bin:"+r.dir, "PS1=outer> ", "HISTFILE=")
 	master, err := pty.StartWithSize(cmd, &pty.Winsize{Rows: 24, Cols: 80})
@@ -51,16 +53,16 @@ func (s *screen) step(keys string, texts ...string) {
 	s.t.Helper()
 	_, err := s.master.WriteString(keys)
 	must(s.t, err)
-	for _, text := range texts {
-		for !strings.Contains(s.unread, text) {
+	for _, want := range texts {
+		for !strings.Contains(s.unread, want) {
 			select {
 			case more := <-s.output:
 				s.unread += more
 			case <-time.After(30 * time.Second):
-				s.t.Fatalf("after %q: no %q in %q", keys, text, s.unread)
+				s.t.Fatalf("after %q: no %q in %q", keys, want, s.unread)
 			}
 		}
-		_, s.unread, _ = strings.Cut(s.unread, text)
+		_, s.unread, _ = strings.Cut(s.unread, want)
 	}
 }
 

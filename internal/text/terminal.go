@@ -90,3 +90,12 @@ func styleOf(line string, inHunk bool) (style string, stillInHunk bool) {
 		return bold, false
 	}
 }
+
+// ShellWord quotes s, if need be, for a command that is printed to be pasted.
+func ShellWord(s string) string {
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_@%+=:,./-"
+	if s != "" && strings.Trim(s, plain) == "" {
+		return s
+	}
+	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+}

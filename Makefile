@@ -48,6 +48,7 @@ lint: linter ## check formatting, and run go vet and golangci-lint
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "gofmt would change: $$unformatted"; exit 1; }
 	go vet ./...
 	go vet -tags postgres,soak ./...
+	go vet -tags manpages ./cmd/vendofs
 	$(LINT) run --allow-parallel-runners ./...
 
 linter: $(LINT)
@@ -81,7 +82,7 @@ uninstall: ## remove what install put under PREFIX; data directories stay
 
 dist: ## build a static archive and a .deb in dist/
 	@scripts/setup build dist
-	go build -trimpath -ldflags='-s -w $(if $(VERSION),-X vendofs/control.Version=$(VERSION))' -o dist/vendofs ./cmd/vendofs
+	go build -trimpath -ldflags='-s -w' -o dist/vendofs ./cmd/vendofs
 	packaging/dist dist/vendofs dist
 	@rm dist/vendofs
 

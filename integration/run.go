@@ -53,7 +53,7 @@ func superviseTests() (code int, err error) {
 		return 1, fmt.Errorf("these tests need FUSE: %w\nInstall fuse3; give a container --device /dev/fuse --cap-add SYS_ADMIN (see docs/ci.md)", err)
 	}
 	device.Close()
-	module, err := exec.Command("go", "env", "GOMOD", "GOCACHE", "GOMODCACHE").Output()
+	module, err := exec.Command("go", "env", "GOMOD", "GOCACHE", "GOMODCACHE", "GOENV").Output()
 	if err != nil {
 		return 1, fmt.Errorf("go env: %w", err)
 	}
@@ -65,9 +65,10 @@ func superviseTests() (code int, err error) {
 	defer os.RemoveAll(dir)
 	os.Setenv(envRunDir, dir)
 	os.Setenv(envRepo, filepath.Dir(goEnv[0]))
-	// Workspaces have their own home directories, and would otherwise start with cold caches.
+	// Workspaces have their own home directories, and would otherwise lack Go's caches and settings.
 	os.Setenv("GOCACHE", goEnv[1])
 	os.Setenv("GOMODCACHE", goEnv[2])
+	os.Setenv("GOENV", goEnv[3])
 	syscall.Umask(0o022)
 	if err := errors.Join(os.Chmod(dir, 0o755), provideBinary()); err != nil {
 		return 1, err

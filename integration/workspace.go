@@ -74,7 +74,7 @@ func OrdinaryUser() Option {
 		for _, dir := range []string{w.root, w.Dir, w.userHome()} {
 			w.must(os.Chown(dir, uid, gid))
 		}
-		w.env = append(w.env, "GOCACHE=", "GOMODCACHE=")
+		w.env = append(w.env, "GOCACHE=", "GOMODCACHE=", "GOENV=")
 	}
 }
 

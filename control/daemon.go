@@ -85,7 +85,7 @@ type CheckResult struct {
 
 // Problem is one damaged thing.
 type Problem struct {
-	Where   string `json:"where"` // "store", "session NAME", "scope NAME" or "approval ID"
+	Where   string `json:"where"` // "store", "session NAME", "scope NAME" or "approvals"
 	Path    Path   `json:"path"`
 	Message string `json:"message"`
 }

@@ -68,7 +68,7 @@ func New(past io.Reader, out Writer, opts Options) (*Ledger, error) {
 	l := &Ledger{opts: opts, out: out, legs: map[string]bool{}, facts: newFacts()}
 	var last []byte
 	var err error
-	l.torn, err = scan(past, func(line Line) error {
+	l.torn, err = scan(past, func(line scanned) error {
 		if line.Err != nil {
 			l.stats.CorruptLines++
 		} else {

@@ -15,23 +15,14 @@ import (
 // MaxLine is the longest line, without its newline, that is written or read. A longer one is corrupt.
 const MaxLine = 1 << 20
 
-// Line is one line of a ledger that is not empty.
-type Line struct {
+// scanned is one line of a ledger that is not empty.
+type scanned struct {
 	Number int    // counted from 1, empty lines included
 	Text   []byte // without the newline, cut at MaxLine, and valid only during the visit
 	Err    error  // why the line is corrupt; nil if it is intact
 
 	record record
 	fields *object
-}
-
-// Read streams the lines of the ledger in dir, oldest first, until visit fails. It may run beside a
-// process that appends.
-func Read(dir string, visit func(Line) error) error {
-	return snapshot(dir, func(r *io.SectionReader) error {
-		_, err := scan(r, visit)
-		return err
-	})
 }
 
 // snapshot reads by name, so that it sees what anyone else who opens the ledger sees.
@@ -49,7 +40,7 @@ func snapshot(dir string, read func(*io.SectionReader) error) error {
 }
 
 // scan visits each line, and says whether the last one lacks its newline.
-func scan(r io.Reader, visit func(Line) error) (open bool, err error) {
+func scan(r io.Reader, visit func(scanned) error) (open bool, err error) {
 	in := bufio.NewReaderSize(r, 64<<10)
 	var fields object
 	var text []byte
@@ -66,7 +57,7 @@ func scan(r io.Reader, visit func(Line) error) (open bool, err error) {
 		if err != nil && !last {
 			return false, fmt.Errorf("reading line %d: %w", number, err)
 		}
-		if line := (Line{Number: number, Text: text, fields: &fields}); length > MaxLine || len(bytes.TrimSpace(text)) > 0 {
+		if line := (scanned{Number: number, Text: text, fields: &fields}); length > MaxLine || len(bytes.TrimSpace(text)) > 0 {
 			if length > MaxLine {
 				line.Err = tooLong(length)
 			} else {

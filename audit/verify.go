@@ -60,9 +60,13 @@ type link struct {
 	prev, hash string
 }
 
-func linkOf(line Line) link {
-	sum := sha256.Sum256(line.Text)
-	return link{line.Number, line.fields.text("prev"), hex.EncodeToString(sum[:])}
+func linkOf(line scanned) link {
+	return link{line.Number, line.fields.text("prev"), hashOf(line.Text)}
+}
+
+func hashOf(text []byte) string {
+	sum := sha256.Sum256(text)
+	return hex.EncodeToString(sum[:])
 }
 
 // gap is where the chain first breaks: between two intact lines, with perhaps a corrupt one between.
@@ -80,7 +84,7 @@ func verify(r *io.SectionReader, head string) (Report, error) {
 	var broken *gap
 	var corrupt, foreign int // the first corrupt line since the last intact one, and the first of all that is not torn
 	last := link{hash: strings.Repeat("0", 2*sha256.Size)}
-	_, err := scan(r, func(line Line) error {
+	_, err := scan(r, func(line scanned) error {
 		if line.Err != nil {
 			corrupt = cmp.Or(corrupt, line.Number)
 			if !torn(line) {
@@ -114,7 +118,7 @@ func verify(r *io.SectionReader, head string) (Report, error) {
 }
 
 // torn reports whether a corrupt line is the start of a record. A power cut can pad one with zeros.
-func torn(line Line) bool {
+func torn(line scanned) bool {
 	start, _, _ := bytes.Cut(line.Text, []byte{0})
 	if !errors.Is(line.Err, errNotObject) {
 		return false
@@ -129,20 +133,26 @@ func torn(line Line) bool {
 // explain reads the ledger again, to see where the lines on both sides of the gap do belong.
 func (g *gap) explain(r io.Reader) (*Problem, error) {
 	stray := g.after.prev == ""
-	rival := 0 // an earlier line that has taken the place of the one after the gap
-	_, err := scan(r, func(line Line) error {
+	rival := 0   // an earlier line that has taken the place of the one after the gap
+	mended := "" // the hash that the line after the gap would have if it did follow
+	relinked := false
+	_, err := scan(r, func(line scanned) error {
 		if line.Err != nil {
 			return nil
 		}
 		switch l := linkOf(line); {
+		case l.line == g.after.line:
+			mended = hashOf(bytes.Replace(line.Text, []byte(`"prev":"`+l.prev), []byte(`"prev":"`+g.before.hash), 1))
 		case l.line > g.after.line:
-			stray = stray || l.prev == g.before.hash
+			stray, relinked = stray || l.prev == g.before.hash, relinked || l.prev == mended
 		case l.line < g.after.line && l.prev == g.after.prev:
 			stray, rival = stray || l.hash == g.after.hash, l.line
 		}
 		return nil
 	})
 	switch {
+	case relinked && !stray:
+		return problem(g.after.line, Altered, "was altered: its prev is not the one that it was written with"), err
 	case stray:
 		return problem(g.after.line, Inserted, "was inserted or moved: it has no place in the chain there"), err
 	case rival > 0:

@@ -28,7 +28,7 @@ type Ticket struct {
 // question about the same change set if there is one, and otherwise withdraws those about its paths.
 func (d *Desk) Ask(q Question) (*Ticket, error) {
 	if q.IsCommit() {
-		q.Tool, q.Digest, q.Paths = CommitTool, q.Changes.Digest(), pathsOf(q.Changes)
+		q.Tool, q.Digest, q.Paths = CommitTool, q.Changes.Digest(), q.Changes.Paths()
 	}
 	if err := q.check(); err != nil {
 		return nil, err

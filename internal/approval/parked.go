@@ -146,20 +146,12 @@ func (q *Question) decode(in *disk.Decoder) {
 	q.Asked, q.Expires = time.Unix(0, in.Int()), time.Unix(0, in.Int())
 	if in.Bool() {
 		q.Changes = rowstore.DecodeChangeSet(in)
-		q.Digest, q.Paths = q.Changes.Digest(), pathsOf(q.Changes)
+		q.Digest, q.Paths = q.Changes.Digest(), q.Changes.Paths()
 		return
 	}
 	for range in.Count() {
 		q.Paths = append(q.Paths, in.Text())
 	}
-}
-
-func pathsOf(cs rowstore.ChangeSet) []string {
-	paths := make([]string, len(cs))
-	for i, ch := range cs {
-		paths[i] = ch.Path
-	}
-	return paths
 }
 
 func writeAttempt(path string, at attempt) error {

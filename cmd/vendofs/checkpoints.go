@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"vendofs/control"
+	"vendofs/internal/text"
 )
 
 // scopeFlags adds the flags that put a plain directory's history in the place of a session's.
@@ -137,7 +138,7 @@ func (c *cli) printUndo(scope control.Scope, checkpoint string) {
 	}
 	words := []string{"rewind", checkpoint}
 	if scope.Name != "" {
-		words = append(words, "--scope", shellWord(scope.Name), "--root", shellWord(string(scope.Root)))
+		words = append(words, "--scope", text.ShellWord(scope.Name), "--root", text.ShellWord(string(scope.Root)))
 	}
 	c.stdout.linef("To undo: %s", c.invocation(strings.Join(words, " ")))
 }

@@ -199,19 +199,10 @@ func headline(message string) string {
 	return short
 }
 
-// shellWord quotes s, if need be, for a command that is printed to be pasted.
-func shellWord(s string) string {
-	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_@%+=:,./-"
-	if s != "" && strings.Trim(s, plain) == "" {
-		return s
-	}
-	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
-}
-
 // invocation returns "vendofs VERB", with what it takes to reach the session of this command.
 func (c *cli) invocation(verb string) string {
 	if c.session == "" {
 		return "vendofs " + verb
 	}
-	return "vendofs -s " + shellWord(c.session) + " " + verb
+	return "vendofs -s " + text.ShellWord(c.session) + " " + verb
 }

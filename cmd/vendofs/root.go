@@ -71,9 +71,10 @@ Exit codes: 0 done, 1 failed, 2 wrong usage, 3 conflict, 4 refused, 5 parked.`,
 		c.checkpointCommand(), c.checkpointsCommand(), c.rewindCommand(), c.forkCommand(), c.historyCommand())
 	group("agents", "Agents and approvals:",
 		c.mcpCommand(), c.hookCommand(),
-		c.approvalsCommand(), c.reviewCommand(), c.approveCommand(), c.denyCommand(), c.askCommand(), c.auditCommand())
+		c.runCommand(), c.approvalsCommand(), c.reviewCommand(), c.approveCommand(), c.denyCommand(), c.askCommand(), c.auditCommand())
 	group("upkeep", "Upkeep:",
-		c.daemonCommand(), c.checkCommand(), c.gcCommand(), c.backupCommand(), c.storeCommand(), c.versionCommand())
+		c.daemonCommand(), c.checkCommand(), c.gcCommand(), c.backupCommand(), c.storeCommand(), c.doctorCommand(), c.versionCommand())
+	root.AddCommand(supervisorCommand())
 	root.SetHelpCommandGroupID("upkeep")
 	root.SetCompletionCommandGroupID("upkeep")
 

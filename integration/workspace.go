@@ -148,7 +148,7 @@ func (w *Workspace) Environ() []string {
 }
 
 // NoCheck is for a test that damages the store or leaves the daemon unable to start. At its end
-// the daemon is only stopped, and searched for panics and races.
+// the daemon is only killed, and its log searched for panics and races.
 func (w *Workspace) NoCheck() {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -61,7 +61,7 @@ func (d device) receive(buf *buffer) ([]byte, error) {
 
 func (d device) read(buf *buffer) ([]byte, error) {
 	n, err := unix.Read(d.fd, buf[:])
-	switch err { //nolint:errorlint // a bare errno, on the hottest path
+	switch err {
 	case nil:
 		return buf[:n], nil
 	case unix.EAGAIN, unix.EINTR, unix.ENOENT:

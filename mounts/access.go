@@ -94,7 +94,13 @@ func (r Rights) CanView(path string) bool {
 	if app, ok := place.App(); ok {
 		return r.On(app) >= Viewer
 	}
-	return place.Zone != Org || r.Member(place.Org)
+	return r.Mounts(path)
+}
+
+// Mounts reports whether path lies outside the orgs that are not asserted.
+func (id Identity) Mounts(path string) bool {
+	place := Locate(path)
+	return place.Zone != Org || id.Member(place.Org)
 }
 
 // Shape is as much of an entry's kind as access depends on.

@@ -56,7 +56,9 @@ func attrChange(in *fuse.SetAttrIn) staging.AttrChange {
 		Atime: staging.Optional[int64]{Value: joinTime(in.Atime, in.Atimensec), Set: has(fuse.FATTR_ATIME)},
 		Mtime: staging.Optional[int64]{Value: joinTime(in.Mtime, in.Mtimensec), Set: has(fuse.FATTR_MTIME)},
 
-		DropPrivileges: has(fuse.FATTR_KILL_SUIDGID),
+		// Before a write or fallocate that has to clear the set-id bits, the kernel sends a change
+		// of nothing. Only by the answer to that does it learn the new mode.
+		DropPrivileges: has(fuse.FATTR_KILL_SUIDGID) || in.Valid == 0,
 	}
 	if has(fuse.FATTR_ATIME_NOW) {
 		c.Atime.Value = staging.Now

@@ -50,6 +50,11 @@ func guard(fn func() error) (err error) {
 
 // openTable opens or creates the file, and says how far each pack is indexed.
 func openTable(path string) (*table, map[packID]int64, error) {
+	if err := disk.CheckBoltFile(path); fault.Is(err, fault.Corrupt) {
+		return nil, nil, fmt.Errorf("%w: %w", errIndexDamaged, err)
+	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, nil, err
+	}
 	t := &table{}
 	err := guard(func() (err error) {
 		t.db, err = bolt.Open(path, 0o600, &bolt.Options{

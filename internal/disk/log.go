@@ -105,9 +105,10 @@ func OpenLog(path string, visit Visit) (*Log, error) {
 	l := &Log{path: path, file: f, fd: int(f.Fd())}
 	var length int64
 	if l.size, length, err = replay(f, visit); err == nil && l.size != length {
-		if err = f.Truncate(l.size); err == nil && length < headerSize {
-			err = l.mark(0)
-		}
+		err = f.Truncate(l.size)
+	}
+	if _, known, _ := readHeader(f); err == nil && !known {
+		err = l.mark(0) // or the next torn tail would look like damage
 	}
 	if err != nil {
 		return nil, errors.Join(err, f.Close())
@@ -127,11 +128,23 @@ func ReadLog(path string, visit Visit) (intact int64, err error) {
 	return intact, err
 }
 
+// readHeader returns how much of a log is durable, if its header is sound. The zeros that a power
+// cut leaves before the first sync are.
+func readHeader(f *os.File) (durable int64, known bool, err error) {
+	var header [headerSize]byte
+	if _, err := f.ReadAt(header[:], 0); err != nil {
+		return 0, false, err
+	}
+	known = header == [headerSize]byte{} || Checksum(header[:8]) == binary.LittleEndian.Uint32(header[8:])
+	return int64(binary.LittleEndian.Uint64(header[:])), known, nil
+}
+
 func replay(f *os.File, visit Visit) (intact, length int64, err error) {
 	// The header is read before the length, so that a log that is growing never looks short.
-	var header [headerSize]byte
-	n, err := f.ReadAt(header[:], 0)
-	if err != nil && err != io.EOF {
+	durable, known, err := readHeader(f)
+	if err == io.EOF {
+		return headerSize, 0, nil // a power cut came before the first sync
+	} else if err != nil {
 		return 0, 0, err
 	}
 	info, err := f.Stat()
@@ -139,11 +152,7 @@ func replay(f *os.File, visit Visit) (intact, length int64, err error) {
 		return 0, 0, err
 	}
 	intact, length = headerSize, info.Size()
-	if n < headerSize {
-		return intact, int64(n), nil // a power cut came before the first sync
-	}
-	durable := int64(binary.LittleEndian.Uint64(header[:]))
-	if header != [headerSize]byte{} && Checksum(header[:8]) != binary.LittleEndian.Uint32(header[8:]) {
+	if !known {
 		durable = length // the records may still vouch for themselves
 	}
 

@@ -86,6 +86,10 @@ func (s *Store) Sweep(ctx context.Context, live func(keep func(Ref)) error) (Swe
 			break
 		}
 	}
+	// What is written next is likelier to die, and in a pack of its own it is cheap to collect.
+	if p, size := s.writer.current(); size >= crumbPack {
+		_ = s.writer.seal(p.id) // as above
+	}
 	if len(chosen) > 0 {
 		err = errors.Join(err, disk.SyncDir(s.packs.dir))
 	}

@@ -102,6 +102,8 @@ func (c *cli) run(ctx context.Context, request control.SandboxRequest, options s
 
 	code, err := command.Run(box.alive, box.place(), sandbox.Stdio{In: os.Stdin, Out: os.Stdout, Err: os.Stderr})
 	switch {
+	case err != nil && code == int(exitFailed):
+		return err
 	case err != nil:
 		c.printError(err)
 		return exitStatus(code)

@@ -101,7 +101,7 @@ func New(o Options) (*Sandbox, error) {
 
 // Run runs the command to its end, and returns its exit code: 128 plus the number of a signal that
 // ended it. Signals to this process go to the command meanwhile. When ctx ends, the command is hung up
-// on, and then killed. With an error the code is 1, ExitCannotRun or ExitNotFound.
+// on, and then killed. With an error the code is not 0.
 func (s *Sandbox) Run(ctx context.Context, session Session, stdio Stdio) (code int, err error) {
 	argv, job, err := s.prepare(session)
 	if err != nil {

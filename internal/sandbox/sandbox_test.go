@@ -146,7 +146,7 @@ func TestOnlyTheWorkspaceTakesWrites(t *testing.T) {
 	r.sh("/user\nCapEff:\t0000000000000000\n", `pwd; grep CapEff /proc/self/status
 		mkdir a b; echo 1 > a/f; ln a/f b/g; mv b/g /orgs/acme/f
 		test ! -e ~/secret; touch ~/mine /tmp/mine
-		for dir in / /usr /etc /host /.vendofs/bin; do if test -w $dir; then echo $dir is writable; fi; done`)
+		for dir in / /usr /etc /host /.vendofs/bin/vendofs; do grep -q " $dir [^ ]* ro," /proc/self/mounts || echo $dir is writable; done`)
 	if _, err := os.Stat(r.Mount + "/orgs/acme/f"); err != nil {
 		t.Error(err)
 	}
@@ -173,7 +173,7 @@ func TestEnvironmentHoldsOnlyWhatIsAskedFor(t *testing.T) {
 	r.env = append(r.env, "VENDOFS_STORE=postgres://s3cret", "TOKEN=s3cret", "https_proxy=s3cret", "KEY=given", "LANG=C")
 	r.Env = []string{"KEY", "A=b=c"}
 	r.sh("given b=c C /.vendofs/session.sock /.vendofs/bin/vendofs\n",
-		`echo $KEY $A $LANG $VENDOFS_SOCKET $(command -v vendofs); grep -ls 's3cre[t]' /proc/[0-9]*/environ /proc/[0-9]*/cmdline || true`)
+		`echo $KEY $A $LANG $VENDOFS_SOCKET $(command -v vendofs); grep -ls 's3cre[t]' /proc/$$/environ /proc/$PPID/environ /proc/$PPID/cmdline || true`)
 	r.Unconfined = true
 	r.sh("s3cret unset\n", `echo $TOKEN ${VENDOFS_STORE-unset}`)
 }

@@ -48,6 +48,7 @@ type CheckpointInfo struct {
 	Class   string    `json:"class"`             // host, automatic or sandbox: each is retained apart
 	Changed int       `json:"changed"`           // paths that differ from the checkpoint before
 	Existed bool      `json:"existed,omitempty"` // the id was there already, and the call changed nothing
+	Warning string    `json:"warning,omitempty"` // why older checkpoints were not trimmed
 }
 
 // CheckpointList is a history.
@@ -85,8 +86,9 @@ type RewindResult struct {
 	Deleted   List[Path]   `json:"deleted"`
 	Skipped   List[Path]   `json:"skipped"`
 	Failed    List[*Error] `json:"failed"`
-	Complete  bool         `json:"complete"`       // nothing failed or was skipped
-	Stat      *DiffSummary `json:"stat,omitempty"` // of a dry run
+	Complete  bool         `json:"complete"`          // nothing failed or was skipped
+	Stat      *DiffSummary `json:"stat,omitempty"`    // of a dry run
+	Warning   string       `json:"warning,omitempty"` // why older checkpoints were not trimmed
 }
 
 // TrackRequest names files of a plain directory. A relative path starts at the working directory

@@ -52,6 +52,7 @@ func (e Call[Request, Result]) Handle(serve func(context.Context, Caller, Reques
 		}
 		defer out.end()
 		result, err := serve(r.Context(), c, request)
+		err = explain(r, err)
 		switch started := out.end(); {
 		case !started:
 			reply(w, result, err)
@@ -67,7 +68,7 @@ func (e Call[Request, Result]) Handle(serve func(context.Context, Caller, Reques
 func (e Upload[Request, Result]) Handle(serve func(context.Context, Caller, Request, io.Reader) (Result, error)) Handler {
 	return handler[Request, Result](Endpoint(e), UploadShape, func(w http.ResponseWriter, r *http.Request, c Caller, request Request) {
 		result, err := serve(r.Context(), c, request, r.Body)
-		reply(w, result, err)
+		reply(w, result, explain(r, err))
 	})
 }
 
@@ -79,7 +80,7 @@ func (e Download[Request]) Handle(serve func(context.Context, Caller, Request, i
 		out := bufio.NewWriterSize(sent, 64<<10)
 		w.Header().Set("Content-Type", bytesType)
 		w.Header().Set("Trailer", errorTrailer)
-		switch err := serve(r.Context(), c, request, out); {
+		switch err := explain(r, serve(r.Context(), c, request, out)); {
 		case err == nil:
 			_ = out.Flush() // fails only if the client has gone
 		case sent.n == 0:
@@ -108,7 +109,7 @@ func (e Feed[Request, Event]) Handle(serve func(context.Context, Caller, Request
 	return handler[Request, Event](Endpoint(e), FeedShape, func(w http.ResponseWriter, r *http.Request, c Caller, request Request) {
 		out := &lines{w: w}
 		defer out.end()
-		err := serve(r.Context(), c, request, Sink[Event]{out})
+		err := explain(r, serve(r.Context(), c, request, Sink[Event]{out}))
 		if started := out.end(); err != nil && started {
 			writeJSON(w, Failure{ErrorOf(err)})
 		} else if err != nil {
@@ -165,6 +166,14 @@ func (e Endpoint) read(w http.ResponseWriter, r *http.Request, request any) (Cal
 		return c, fault.New(fault.Invalid, "bad JSON request: %w", err)
 	}
 	return c, nil
+}
+
+// explain gives the reason why the server cut a request short, in place of the symptom.
+func explain(r *http.Request, err error) error {
+	if cause := context.Cause(r.Context()); cause != nil && fault.Is(err, fault.Failed) && !fault.Is(cause, fault.Failed) {
+		return cause
+	}
+	return err
 }
 
 // WriteError answers a request with an error.

@@ -53,7 +53,7 @@ type Daemon struct {
 	copying sync.RWMutex
 
 	ctx     context.Context // ends when the daemon begins to stop
-	cancel  context.CancelFunc
+	cancel  context.CancelCauseFunc
 	tasksMu sync.Mutex // orders the start of a task against the end of ctx
 	tasks   sync.WaitGroup
 	closers []func() error // of what load opened, in that order
@@ -89,7 +89,7 @@ func load(ctx context.Context, cfg Config) (*Daemon, error) {
 	}
 	d.closers = append(d.closers, d.home.lock.Close)
 	d.openLog(cfg.Stderr)
-	d.ctx, d.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	d.ctx, d.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
 	d.stop = sync.OnceValue(d.shutDown)
 	if err := d.openData(ctx); err != nil {
 		d.log.Error("cannot start", "error", err)
@@ -187,7 +187,7 @@ func (d *Daemon) shutDown() error {
 	// From here on a command starts a new daemon, which waits for the lock.
 	_ = os.Remove(control.SocketIn(d.home.dir)) // absent if the start failed
 	d.tasksMu.Lock()
-	d.cancel()
+	d.cancel(errStopping())
 	d.tasksMu.Unlock()
 	if d.desk != nil {
 		d.desk.Close()

@@ -28,7 +28,7 @@ func (d *Daemon) checkpoint(ctx context.Context, c control.Caller, r control.Che
 		}
 		made, err := s.Checkpoint(history.Request{ID: r.ID, Message: r.Message, Class: classOf(ctx, r.Automatic)}, s.access(ctx, false))
 		info = checkpointInfo(made.Checkpoint)
-		info.Existed = made.Existed
+		info.Existed, info.Warning = made.Existed, warningOf(made.Untrimmed)
 		return err
 	})
 	return info, err
@@ -50,6 +50,13 @@ func (s *session) checkpointBeforeRun(ctx context.Context) (id string, err error
 		return err
 	})
 	return id, err
+}
+
+func warningOf(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
 }
 
 func checkpointInfo(c history.Checkpoint) control.CheckpointInfo {
@@ -129,6 +136,7 @@ func (d *Daemon) rewind(ctx context.Context, c control.Caller, r control.RewindR
 func rewindResult(done history.Rewound) control.RewindResult {
 	result := control.RewindResult{
 		Undo: done.Undo, Contested: control.Paths(done.Contested), Skipped: control.Paths(done.Skipped), Complete: done.Complete(),
+		Warning: warningOf(done.Untrimmed),
 	}
 	for _, ch := range done.Changed {
 		path := control.Path(ch.Path)

@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,7 +14,6 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"github.com/joho/godotenv"
 
 	"vendofs/control"
 	"vendofs/fault"
@@ -117,15 +115,34 @@ func readSettingsFile(path string) (map[string]string, error) {
 		return nil, err
 	}
 	values := map[string]string{}
-	// A line at a time, because the library's errors have no line number, and quote text that may hold a password.
-	for i, line := range bytes.Split(bytes.TrimPrefix(data, []byte("\ufeff")), []byte("\n")) {
-		parsed, err := godotenv.UnmarshalBytes(line)
-		if _, nameless := parsed[""]; err != nil || nameless {
+	for i, line := range strings.Split(strings.TrimPrefix(string(data), "\ufeff"), "\n") {
+		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+			continue
+		}
+		name, value, ok := parseSetting(line)
+		if !ok { // the line is not quoted, since it may hold a password
 			return nil, fault.At(fault.Invalid, path, "line %d is not of the form NAME=value", i+1)
 		}
-		maps.Copy(values, parsed)
+		values[name] = value
 	}
 	return values, nil
+}
+
+// parseSetting reads NAME=value. Unlike a shell or a dotenv library, it expands nothing: a
+// password may hold a dollar sign.
+func parseSetting(line string) (name, value string, ok bool) {
+	name, value, ok = strings.Cut(strings.TrimPrefix(line, "export "), "=")
+	name, value = strings.TrimSpace(name), strings.TrimSpace(value)
+	if !ok || name == "" || strings.ContainsAny(name, ":/ ") {
+		return "", "", false
+	}
+	if value == "" || value[0] != '"' && value[0] != '\'' {
+		value, _, _ = strings.Cut(value, " #")
+		return name, value, true
+	}
+	value, rest, closed := strings.Cut(value[1:], value[:1])
+	rest = strings.TrimSpace(rest)
+	return name, value, closed && (rest == "" || rest[0] == '#')
 }
 
 func (s *settings) parseStore(text string) error {

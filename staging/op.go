@@ -1,6 +1,8 @@
 package staging
 
 import (
+	pathpkg "path"
+
 	"vendofs/content"
 	"vendofs/fault"
 	"vendofs/internal/disk"
@@ -59,6 +61,9 @@ func decodeOp(r *disk.Decoder) *op {
 		atime: r.Int(), mtime: r.Int(), offset: r.Int(), length: r.Int(),
 	}
 	if o.code < opMake || o.code > opPunch || min(o.offset, o.length) < 0 || max(o.offset, o.length) > MaxFileSize {
+		r.Fail()
+	}
+	if o.code == opMake && (o.kind == rowstore.Absent || o.kind > rowstore.Socket) {
 		r.Fail()
 	}
 	return o
@@ -245,7 +250,7 @@ func (s *Session) resolve(o *op) (on operands, fits bool, err error) {
 }
 
 func (s *Session) placeOf(path string) (place, bool, error) {
-	if !mounts.Locate(path).Writable() || path[0] != '/' {
+	if !mounts.Locate(path).Writable() || pathpkg.Clean(path) != path || path[0] != '/' {
 		return place{}, false, nil
 	}
 	parent, name := mounts.Split(path)

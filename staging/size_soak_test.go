@@ -1,0 +1,5 @@
+//go:build soak
+
+package staging
+
+const modelSeeds = 5000

@@ -51,11 +51,11 @@ func TestSandboxedScriptWorksAndItsCommitWaits(t *testing.T) {
 		// Node may be installed outside the system's directories.
 		node := strings.TrimSpace(w.Sh(`dirname "$(dirname "$(readlink -f "$(command -v node)")")"`))
 		w.Sh(`mkdir -p in/package; cd in; echo '{"name":"dep","version":"1.0.0"}' > package/package.json
-			echo 'module.exports = 42' > package/index.js; tar czf dep.tgz package`)
+			echo 'module.exports = 42' > package/index.js; tar czf dep.tgz --owner=1234 package`)
 		ran := w.Run(sandboxArgs(`git config --global user.name test; git config --global user.email test@example.com
 			git init -q app; cd app; echo '{"name":"app"}' > package.json
 			npm install --offline --no-audit --no-fund /host/dep.tgz >&2
-			git add -A; git commit -qm first
+			tar xf /host/dep.tgz; git add -A; git commit -qm first
 			vendofs checkpoint good >&2
 			rm -rf node_modules .git; echo broken > package.json
 			vendofs rewind good >&2
@@ -133,6 +133,16 @@ func TestSessionMountedLaterStaysOutOfReach(t *testing.T) {
 			t.Error(ran)
 		}
 	})
+}
+
+func TestAnotherDaemonsMountIsHiddenOrNamed(t *testing.T) {
+	t.Parallel()
+	w, other := New(t), New(t)
+	other.Mount("my work").Write("user/f", "")
+	w.Must("run", "--ro", other.Dir, "--", "test", "!", "-e", other.Path("my work/user/f"))
+	other.KillDaemon()
+	w.Run("run", "--ro", other.Dir, "--", "true").Want(1, "a dead mount", "my work'")
+	other.StartDaemon()
 }
 
 func TestKilledRunLeavesNothingButItsWork(t *testing.T) {

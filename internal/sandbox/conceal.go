@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"vendofs/fault"
+	"vendofs/internal/text"
 )
 
 // mountType is how the kernel lists a session's mount.
@@ -50,6 +52,10 @@ func (t *tree) conceal(hide []string) ([]string, error) {
 	for _, dir := range dirs {
 		if !t.shows(dir) || withinAny(dir, covered) {
 			continue
+		}
+		if errors.Is(unix.Statfs(dir, new(unix.Statfs_t)), unix.ENOTCONN) { // bubblewrap cannot cover it
+			return nil, fault.At(fault.Unavailable, dir, "a dead mount lies under a path that the sandbox would show: "+
+				"clear it with `fusermount3 -uz %s`", text.ShellWord(dir))
 		}
 		t.pinAncestors(dir)
 		args, covered = append(args, cover(dir, true)...), append(covered, dir)

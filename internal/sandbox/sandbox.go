@@ -87,6 +87,9 @@ func New(o Options) (*Sandbox, error) {
 			return nil, err
 		}
 		s.env["HOME"] = s.tree.home
+		if os.Geteuid() == 0 {
+			s.env["TAR_OPTIONS"] = "--no-same-owner" // tar takes it that root may give files away
+		}
 	}
 	if o.Home != "" {
 		if s.env["HOME"], err = filepath.Abs(o.Home); err != nil {

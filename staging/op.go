@@ -224,7 +224,7 @@ func (s *Session) replay(o *op, src source) error {
 }
 
 func (s *Session) resolve(o *op) (on operands, fits bool, err error) {
-	if on.from, fits, err = s.placeOf(o.path); !fits {
+	if on.from, fits, err = s.placeOf(o.path); !fits || o.code != opAttr && mounts.Locate(o.path).Fixed() {
 		return on, false, err
 	}
 	if l := on.from.link(); l != nil {
@@ -239,7 +239,7 @@ func (s *Session) resolve(o *op) (on operands, fits bool, err error) {
 			return on, false, err
 		}
 		apart := !mounts.Within(o.to, o.path) && !mounts.Within(o.path, o.to)
-		fits = apart && (o.code != opExchange || on.to.link() != nil) && (o.code != opLink || on.node.dir == nil)
+		fits = apart && !mounts.Locate(o.to).Fixed() && (o.code != opExchange || on.to.link() != nil) && (o.code != opLink || on.node.dir == nil)
 	case opPunch:
 		on.chunksWithData, err = s.dataChunks(on.node, span{o.offset, o.offset + o.length})
 		fallthrough

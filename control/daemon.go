@@ -10,7 +10,7 @@ var (
 	// free. If a mount is busy it fails, and the daemon goes on.
 	Stop = Call[StopRequest, StopResult]{Method: post, Route: "/v1/daemon/stop", AnyVersion: true}
 	// Metrics streams counters in Prometheus's text format.
-	Metrics = Download[None]{Method: get, Route: "/metrics"}
+	Metrics = Download[None]{Method: get, Route: "/metrics", MediaType: "text/plain; version=0.0.4"}
 	// Check verifies rows, trees, content, history and journals. Damage is a result, not an error.
 	Check = Call[None, CheckResult]{Method: post, Route: "/v1/check"}
 	// GC applies retention, and deletes the content that nothing needs.

@@ -9,8 +9,9 @@ import "net/http"
 type Endpoint struct {
 	Method     string
 	Route      string
-	Sandbox    bool // a sandbox's socket serves it too
-	AnyVersion bool // served to a client of another version
+	Sandbox    bool   // a sandbox's socket serves it too
+	AnyVersion bool   // served to a client of another version
+	MediaType  string // of a download, if not application/octet-stream
 }
 
 // Call is an endpoint with one JSON answer.

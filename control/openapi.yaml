@@ -27,7 +27,7 @@ paths:
       responses:
         "200":
           content:
-            application/octet-stream:
+            text/plain; version=0.0.4:
               schema: {format: binary, type: string}
           description: Done.
         default: {$ref: '#/components/responses/Failure'}
@@ -1103,7 +1103,7 @@ paths:
         default: {$ref: '#/components/responses/Failure'}
   /v1/sessions/reopen:
     post:
-      description: Reopen brings a closed session back.
+      description: Reopen brings a closed session back, without its ttl.
       operationId: Reopen
       parameters:
         - {$ref: '#/components/parameters/session'}

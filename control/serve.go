@@ -2,6 +2,7 @@ package control
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -78,7 +79,7 @@ func (e Download[Request]) Handle(serve func(context.Context, Caller, Request, i
 	return handler[Request, None](Endpoint(e), DownloadShape, func(w http.ResponseWriter, r *http.Request, c Caller, request Request) {
 		sent := &counter{w: w}
 		out := bufio.NewWriterSize(sent, 64<<10)
-		w.Header().Set("Content-Type", bytesType)
+		w.Header().Set("Content-Type", cmp.Or(e.MediaType, bytesType))
 		w.Header().Set("Trailer", errorTrailer)
 		switch err := explain(r, serve(r.Context(), c, request, out)); {
 		case err == nil:

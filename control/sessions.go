@@ -10,7 +10,7 @@ var (
 	Sessions = Call[SessionsRequest, SessionList]{Method: get, Route: "/v1/sessions"}
 	// Close unmounts a session and frees its name. It can be reopened for seven days.
 	Close = Call[CloseRequest, Session]{Method: post, Route: "/v1/sessions/close"}
-	// Reopen brings a closed session back.
+	// Reopen brings a closed session back, without its ttl.
 	Reopen = Call[ReopenRequest, Session]{Method: post, Route: "/v1/sessions/reopen"}
 	// Mount opens or resumes a session, and returns once it is usable at a directory.
 	Mount = Call[MountRequest, Session]{Method: post, Route: "/v1/mount"}

@@ -36,6 +36,9 @@ is used once: asking again for one that exists changes nothing.`,
 				if k.Existed {
 					c.notef("That checkpoint was made at %s, and stays as it was.", moment(k.Time))
 				}
+				if k.Warning != "" {
+					c.notef("%s %s", yellow("warning:"), k.Warning)
+				}
 			})
 		},
 	}
@@ -126,6 +129,9 @@ func (c *cli) describeRewind(request control.RewindRequest, r control.RewindResu
 	out.paths(yellow("skipped"), r.Skipped)
 	for _, failure := range r.Failed {
 		out.linef("  %s %s", red("failed   "), failure)
+	}
+	if r.Warning != "" {
+		c.notef("%s %s", yellow("warning:"), r.Warning)
 	}
 	if len(r.Changed) > 0 {
 		c.printUndo(request.Scope, r.Undo)

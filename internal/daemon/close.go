@@ -146,7 +146,8 @@ func (s *session) reopen(name string) error {
 	if err := s.d.sessions.claimName(name, s); err != nil {
 		return err
 	}
-	err := s.update(func(r *record) { r.Name, r.Closed, r.Summary = name, time.Time{}, summary{} })
+	// The ttl goes: whoever asks for a session back does not want it to close again unasked.
+	err := s.update(func(r *record) { r.Name, r.Closed, r.TTL, r.Summary = name, time.Time{}, 0, summary{} })
 	if err != nil {
 		s.d.sessions.freeName(name, s)
 	}

@@ -28,6 +28,9 @@ const (
 	logMiB   = 5
 )
 
+// homeWatch is how often the daemon looks whether its data directory is still there.
+const homeWatch = 2 * time.Second
+
 // Daemon serves one data directory.
 type Daemon struct {
 	home     home
@@ -71,9 +74,7 @@ func Start(ctx context.Context, cfg Config) (*Daemon, error) {
 		return nil, errors.Join(err, d.stop())
 	}
 	d.collector.start(d)
-	stats := d.ledger.Stats()
-	d.log.Info("daemon started", "version", control.Version, "pid", os.Getpid(), "took", time.Since(d.started),
-		"pending", stats.Pending, "decided", stats.Decided, "inconsistent", stats.Inconsistent, "corruptLines", stats.CorruptLines)
+	d.log.Info("daemon started", "version", control.Version, "pid", os.Getpid(), "took", time.Since(d.started))
 	return d, nil
 }
 
@@ -158,16 +159,28 @@ func errStopping() error {
 
 // Wait returns once the daemon has stopped, at a client's request or because ctx ended.
 func (d *Daemon) Wait(ctx context.Context) error {
-	select {
-	case <-ctx.Done():
-	case <-d.ctx.Done():
-	}
-	err := d.stop()
+	err := errors.Join(d.awaitEnd(ctx), d.stop())
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopGrace)
 	defer cancel()
 	_ = d.server.Shutdown(grace) // lets the answer to a stop leave; the listener is closed already
 	_ = d.server.Close()
 	return err
+}
+
+// awaitEnd also watches the data directory: without it, mounts would take writes that nobody keeps.
+func (d *Daemon) awaitEnd(ctx context.Context) error {
+	look := time.NewTicker(homeWatch)
+	defer look.Stop()
+	for !d.home.lost() {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-d.ctx.Done():
+			return nil
+		case <-look.C:
+		}
+	}
+	return fault.At(fault.NotFound, d.home.dir, "the data directory has been removed or moved, so the daemon stops")
 }
 
 // stopDaemon is not counted as a task, since it waits for them all.
@@ -184,8 +197,10 @@ func (d *Daemon) stopDaemon(_ context.Context, _ control.Caller, r control.StopR
 // shutDown ends all calls, makes staged work durable, and frees the data directory. A session that
 // is still mounted keeps its mount point in its record, for the next daemon.
 func (d *Daemon) shutDown() error {
-	// From here on a command starts a new daemon, which waits for the lock.
-	_ = os.Remove(control.SocketIn(d.home.dir)) // absent if the start failed
+	if !d.home.lost() {
+		// From here on a command starts a new daemon, which waits for the lock.
+		_ = os.Remove(control.SocketIn(d.home.dir)) // absent if the start failed
+	}
 	d.tasksMu.Lock()
 	d.cancel(errStopping())
 	d.tasksMu.Unlock()

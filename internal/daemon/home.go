@@ -156,6 +156,16 @@ func writeFormat(dir string) error {
 	return disk.WriteFile(filepath.Join(dir, formatFile), fmt.Appendln(nil, format))
 }
 
+// lost reports whether the data directory has been removed or moved since it was locked.
+func (h home) lost() bool {
+	held, err := h.lock.Stat()
+	if err != nil {
+		return false
+	}
+	named, err := os.Stat(h.path(lockFile))
+	return errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(held, named)
+}
+
 // discard removes a directory, all at once as far as a crash can tell.
 func (h home) discard(dir string) error {
 	litter := h.path(runDir, filepath.Base(dir)+".removed")

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"flag"
 	"go/ast"
@@ -189,7 +190,7 @@ func (d describer) operation(name string, h control.Handler) *openapi3.Operation
 	if h.Sandbox {
 		op.Extensions = map[string]any{"x-sandbox": true}
 	}
-	stream := openapi3.NewContentWithSchema(openapi3.NewStringSchema().WithFormat("binary"), []string{"application/octet-stream"})
+	stream := openapi3.NewContentWithSchema(openapi3.NewStringSchema().WithFormat("binary"), []string{cmp.Or(h.MediaType, "application/octet-stream")})
 	if h.Method != http.MethodPost {
 		for _, f := range d.fields(h.Request) {
 			param := openapi3.NewQueryParameter(f.name).WithDescription(f.doc).WithRequired(f.required)

@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	"vendofs/control"
 	"vendofs/fault"
 )
@@ -67,7 +69,20 @@ func findSpawner() *spawner {
 	}
 	_ = os.Unsetenv(readyEnv) // cannot fail for this name
 	syscall.CloseOnExec(fd)
+	closeInherited()
 	return &spawner{os.NewFile(uintptr(fd), "spawner")}
+}
+
+// closeInherited closes what the spawning shell left open, such as a pipe whose reader would
+// otherwise wait for the daemon's end. Only those descriptors lack close-on-exec.
+func closeInherited() {
+	open, _ := os.ReadDir("/proc/self/fd") // without /proc they stay open
+	for _, entry := range open {
+		fd, _ := strconv.Atoi(entry.Name())
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > 2 && err == nil && flags&unix.FD_CLOEXEC == 0 {
+			_ = unix.Close(fd)
+		}
+	}
 }
 
 // report tells the spawner that a daemon serves, or why not.

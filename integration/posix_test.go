@@ -124,23 +124,26 @@ func TestPosixSuite(t *testing.T) {
 			"TestPosixLocksExcludeOtherProcesses takes its place",
 	}
 	m := mountPosix(t, New(t), "a")
-	m.whileCommitting(func() {
+	suite := func(pass string) {
 		for _, name := range slices.Sorted(maps.Keys(posixtest.All)) {
 			if exceptions[name] != "" {
 				continue
 			}
-			t.Run(name, func(t *testing.T) {
+			t.Run(pass+"/"+name, func(t *testing.T) {
 				defer func() {
 					if t.Skipped() {
 						t.Error("the suite skips what a filesystem lacks")
 					}
 				}()
-				if err := os.Mkdir(m.Path(name), 0o755); err != nil {
+				if err := os.MkdirAll(m.Path(pass, name), 0o755); err != nil {
 					t.Fatal(err)
 				}
-				posixtest.All[name](t, m.Path(name))
+				posixtest.All[name](t, m.Path(pass, name))
 			})
 		}
-	})
+	}
+	suite("quiet")
+	exceptions["FstatDeleted"] = "it compares the st_blocks of files of zeros, which a commit turns into holes"
+	m.whileCommitting(func() { suite("committing") })
 	m.lands()
 }

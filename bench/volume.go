@@ -61,8 +61,12 @@ func (b *bench) overlayVolume() *volume {
 		}
 	}
 	unmount := func() {
-		root.regardless().run("fusermount3", "-uz", v.dir)
-		_ = process.Wait() // an interrupt may have ended it already
+		if b.ctx.Err() == nil {
+			root.run("fusermount3", "-uz", v.dir)
+		} else { // it unmounts itself on a signal, and may have had ours already
+			_ = process.Process.Signal(os.Interrupt)
+		}
+		_ = process.Wait()
 	}
 	mount()
 	b.later(unmount)

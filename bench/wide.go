@@ -75,7 +75,7 @@ func (w wideRun) asked(work ...string) bool {
 // command measures a command that no later step needs, and expects text in its output.
 func (w wideRun) command(work string, s session, text string, args ...string) {
 	if w.asked(work) {
-		w.step(work, func() { expect(strings.Contains(s.vendofs(args...), text), "%s does not print %q", work, text) })
+		w.step(work, func() { expect(strings.Contains(s.vendofs(args...), text), "%s does not print %.100q", work, text) })
 	}
 }
 
@@ -111,8 +111,13 @@ func (w wideRun) staged(s session) {
 func (w wideRun) shared(author, other session) {
 	w.command("log", author, "loaded", "log")
 	w.step("refresh", func() { other.vendofs("refresh") })
-	w.verify(other.place)
-	w.command("show", other, other.read(w.lastFile()), "show", w.lastFile())
+	// A refresh gives files the time of their arrival, so only a new session matches the archive.
+	fresh := w.daemon.mount("--org", org).inOrg(org)
+	w.verify(fresh.place)
+	text := fresh.read(w.lastFile())
+	fresh.close()
+	expect(other.read(w.lastFile()) == text, "the refresh brought other bytes")
+	w.command("show", other, text, "show", w.lastFile())
 	if w.asked("merge") {
 		author.write("notes", mergeText)
 		author.commit(1)

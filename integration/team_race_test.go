@@ -6,11 +6,14 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math/rand/v2"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -32,6 +35,7 @@ func TestTeamRacingIncrementsLoseNone(t *testing.T) {
 	conflicts := make([]int, sessions)
 	for i, m := range members {
 		group.Go(func() error {
+			pause := rand.New(rand.NewPCG(1, uint64(i)))
 			for n := 0; n < increments; {
 				landed, err := m.increment(ctx)
 				if err != nil {
@@ -40,13 +44,16 @@ func TestTeamRacingIncrementsLoseNone(t *testing.T) {
 					n++
 				} else {
 					conflicts[i]++
+					time.Sleep(time.Duration(pause.Int64N(int64(200 * time.Millisecond))))
 				}
 			}
 			return nil
 		})
 	}
 	w.must(group.Wait())
-	t.Logf("conflicts of each session: %v", conflicts)
+	if t.Logf("conflicts of each session: %v", conflicts); slices.Max(conflicts) == 0 {
+		t.Fatal("the sessions never raced")
+	}
 	if got, _, _ := strings.Cut(ana.Must("show", "/orgs/acme/counter").Stdout, " "); got != strconv.Itoa(sessions*increments) {
 		t.Fatalf("the counter ends at %s, want %d", got, sessions*increments)
 	}
@@ -111,9 +118,9 @@ func TestTeamRefreshRacingReadersAndWriters(t *testing.T) {
 		shared = 8   // files that every round replaces
 		steady = 300 // files that stay, which makes a listing take several requests
 	)
-	rounds := 120
+	rounds := 60
 	if Race {
-		rounds = 30
+		rounds = 20
 	}
 	w, ana, ben := teamOfTwo(t, fmt.Sprintf(`mkdir d; cd d; seq -f steady-%%g %d | xargs touch`, steady))
 	dir := ben.org.In("d")

@@ -140,7 +140,7 @@ func (c *cli) serveHook(ctx context.Context, agent hook.Agent, timeout time.Dura
 	defer cancel()
 
 	// Gemini CLI sets this variable too.
-	place := hook.Place{Connect: c.client, Session: c.sessionName(), Project: os.Getenv("CLAUDE_PROJECT_DIR")}
+	place := hook.Place{Connect: c.client, Session: c.sessionName(), Cwd: workingDir(), Project: os.Getenv("CLAUDE_PROJECT_DIR")}
 	err := agent.Serve(ctx, place, c.stdin, c.stdout.direct)
 	if err == nil {
 		return nil

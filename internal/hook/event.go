@@ -2,6 +2,7 @@ package hook
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -37,6 +38,7 @@ type event struct {
 type Place struct {
 	Connect func() (*control.Client, error)
 	Session string // its name, if one was given
+	Cwd     string // for an event that names no directory
 	Project string // the directory that the agent started in, if known
 }
 
@@ -47,6 +49,7 @@ func (a Agent) Serve(ctx context.Context, p Place, in io.Reader, out io.Writer) 
 	if err != nil {
 		return Blocked{err}
 	}
+	e.Cwd = cmp.Or(e.Cwd, p.Cwd)
 	switch e.Name {
 	case a.promptEvent:
 		if err := checkpoint(ctx, p, e); err != nil {
@@ -114,7 +117,8 @@ func checkpoint(ctx context.Context, p Place, e event) error {
 	if err != nil {
 		return err
 	}
-	request := control.CheckpointRequest{Message: fmt.Sprintf("%.*s", maxLabel, strings.TrimSpace(e.Prompt)), Automatic: true}
+	label := fmt.Sprintf("%.*s", maxLabel, strings.TrimSpace(e.Prompt))
+	request := control.CheckpointRequest{Message: strings.ReplaceAll(label, "\x00", ""), Automatic: true}
 	_, err = control.Checkpoint.Call(ctx, client.In(p.Session, e.Cwd), request)
 	// The agent's shell may have wandered out of the mount that it works in.
 	if (fault.Is(err, fault.Invalid) || fault.Is(err, fault.NotFound)) && p.Session == "" && p.Project != "" {

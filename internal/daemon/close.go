@@ -107,6 +107,7 @@ func (s *session) markClosed() error {
 		return err
 	}
 	s.d.sessions.freeName(s.name(), s)
+	s.stranded.Store(nil)
 	for _, p := range s.record().Places {
 		if dir := string(p.Dir); s.d.sessions.lastMountedAt(dir) == s {
 			s.d.giveBack(dir)

@@ -60,8 +60,8 @@ func (d *Daemon) info(ctx context.Context, _ control.Caller, _ control.None) (co
 		problem("garbage was not collected: %v", last.err)
 	}
 	for _, s := range d.sessions.all() {
-		if damage := s.damage.Load(); damage != nil {
-			problem("session %s: %s", s.name(), *damage)
+		if trouble := s.trouble(); trouble != "" {
+			problem("session %s: %s", s.name(), trouble)
 		}
 		for _, err := range s.history.knownDamage() {
 			problem("session %s: %v", s.name(), err)

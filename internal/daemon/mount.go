@@ -98,7 +98,7 @@ func (s *session) attach(dir string, borrowed bool) error {
 	}
 	s.mount = m
 	s.users++
-	s.damage.Store(nil)
+	s.stranded.Store(nil)
 	s.d.log.Info("mounted", "session", s.name(), "dir", dir)
 	go func() {
 		<-m.Done()
@@ -188,7 +188,7 @@ func (d *Daemon) restoreMounts() {
 			if err := s.remount(dir); err != nil {
 				d.log.Error("cannot mount a session again", "session", s.name(), "dir", dir, "error", err)
 				if !errors.Is(err, fs.ErrNotExist) {
-					s.damage.Store(new(fmt.Sprintf("it could not be mounted again at %s: %v", dir, err)))
+					s.stranded.Store(new(fmt.Sprintf("it could not be mounted again at %s: %v", dir, err)))
 				}
 				s.note(func(r *record) { r.Mount = "" })
 			}

@@ -260,9 +260,7 @@ func (s *session) describe() control.Session {
 		}
 	}
 	info.Idle = control.Duration(max(0, time.Since(used).Truncate(time.Second)))
-	if damage := s.damage.Load(); damage != nil {
-		info.Damage = *damage
-	}
+	info.Damage = s.trouble()
 	return info
 }
 

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,8 +28,9 @@ type session struct {
 	id, dir string
 	history *scope
 
-	rec    atomic.Pointer[record] // replaced, never changed, under mu
-	damage atomic.Pointer[string] // why it could not be loaded or mounted, the last time that was tried
+	rec      atomic.Pointer[record] // replaced, never changed, under mu
+	damage   atomic.Pointer[string] // why it could not be loaded, the last time that was tried
+	stranded atomic.Pointer[string] // why this daemon could not mount it again, until it is mounted or closed
 
 	// mu is held while the session is made, loaded, mounted, closed or removed. It is taken after
 	// Daemon.copying and before the session's turn.
@@ -154,6 +156,11 @@ func (s *session) failed(err error) error {
 	}
 	s.damage.Store(new(err.Error()))
 	return err
+}
+
+// trouble returns what keeps the session from being loaded or mounted, or "".
+func (s *session) trouble() string {
+	return *cmp.Or(s.damage.Load(), s.stranded.Load(), new(""))
 }
 
 func errNoSession(ref string) error {

@@ -1,6 +1,10 @@
 package rowstore
 
-import "context"
+import (
+	"context"
+
+	"vendofs/content"
+)
 
 // MaxKey is the length in bytes of the longest key that a Backend is given.
 const MaxKey = 1024
@@ -12,7 +16,26 @@ type Backend interface {
 	// Update runs decide once, with no other update under way, and then makes the writes that it
 	// returns durable, all or none. Without writes it leaves the disk alone.
 	Update(ctx context.Context, decide Decide) error
+	// Damage returns what the backend knows to be wrong with its own structure, or nil.
+	Damage() error
 	Close() error
+}
+
+// Shared is a Backend that several daemons use at once. It holds the committed content too, and
+// their content stores are caches of it.
+type Shared interface {
+	Backend
+	content.Remote
+	// Upload stores those of the pieces that it lacks, and then runs an Update. No Drop falls between.
+	Upload(ctx context.Context, pieces []content.Hash, read func(content.Hash) ([]byte, error), decide Decide) error
+	// Pieces returns the length of every piece.
+	Pieces(ctx context.Context) (map[content.Hash]int64, error)
+	// Drop deletes the pieces that choose returns, with no Upload under way. If those do not end
+	// soon, it gives up with a busy error.
+	Drop(ctx context.Context, choose func(Reader) ([]content.Hash, error)) error
+	// Listen calls changed, from now until Close, after any daemon's update, and whenever it may
+	// have missed one.
+	Listen(changed func())
 }
 
 // Decide reads the present state, and returns writes sorted by key, with no key twice.

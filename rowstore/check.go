@@ -1,8 +1,10 @@
 package rowstore
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -17,24 +19,51 @@ func (s *Store) Check(ctx context.Context) []error {
 	defer s.upkeep.Unlock()
 	c := checker{files: map[content.Ref][]version{}}
 	// A tag at a time, so that a page that cannot be read hides no more than its own kind.
-	for _, tag := range []string{
-		appTag, commitTag, endedTag, gapTag, stateTag, idTag, pathsTag, peerTag, pastTag, liveTag, expelledTag, policyTag,
-	} {
-		c.note(s.pages(ctx, prefixed(tag), c.page))
+	for tag := range rune(tags) {
+		err := s.pages(ctx, prefixed(string(firstTag+tag)), c.page)
+		if c.note(err); err != nil && !fault.Is(err, fault.Corrupt) {
+			return c.problems
+		}
 	}
+	c.note(s.backend.Damage())
 	c.note(s.view(ctx, func(t *tx) error { return t.checkCommits() }))
-	for ref, versions := range c.files {
-		if ctx.Err() != nil {
-			return append(c.problems, ctx.Err())
-		}
-		if err := s.content.Verify(ref); err != nil {
-			for _, v := range versions {
-				c.note(fault.WithPath(v.at.path(), fmt.Errorf("revision %d%s: %w", v.Rev, v.at.whose(), err)))
-			}
+	c.note(s.checkContent(ctx, &c))
+	slices.SortFunc(c.problems, func(a, b error) int {
+		return cmp.Or(strings.Compare(fault.PathOf(a), fault.PathOf(b)), strings.Compare(a.Error(), b.Error()))
+	})
+	return slices.CompactFunc(c.problems, func(a, b error) bool { return a.Error() == b.Error() })
+}
+
+func (s *Store) checkContent(ctx context.Context, c *checker) (err error) {
+	verify := s.content.Verify
+	if s.shared != nil {
+		if verify, err = s.verifyShared(ctx, maps.Keys(c.files)); err != nil {
+			return err
 		}
 	}
-	slices.SortStableFunc(c.problems, func(a, b error) int { return strings.Compare(fault.PathOf(a), fault.PathOf(b)) })
-	return c.problems
+	for ref, versions := range c.files {
+		damage := verify(ref)
+		if err := ctx.Err(); err != nil || fault.Is(damage, fault.Unavailable) {
+			return cmp.Or(err, damage)
+		}
+		if damage == nil {
+			continue
+		}
+		// Another daemon may have removed a revision, and its content, since it was read.
+		err := s.view(ctx, func(t *tx) error {
+			kept, err := t.Get(each(versions, version.key))
+			for i, value := range kept {
+				if v := versions[i]; value != nil {
+					c.note(fault.WithPath(v.at.path(), fmt.Errorf("revision %d%s: %w", v.Rev, v.at.whose(), damage)))
+				}
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // whose tells one user's /user from another's in a message.
@@ -61,7 +90,7 @@ func (c *checker) page(t *tx, page []Record) error {
 	for _, rec := range page {
 		if !rec.intact() {
 			c.note(rec.damaged())
-		} else if tag := rec.Key[:1]; tag == liveTag || tag == pastTag {
+		} else if rec.isRow() {
 			v, err := rec.version()
 			if c.note(err); err == nil {
 				rows = append(rows, v)
@@ -72,7 +101,7 @@ func (c *checker) page(t *tx, page []Record) error {
 	for _, v := range rows {
 		keys = append(keys, v.dependsOn()...)
 		if v.Kind == File {
-			c.files[v.Content] = append(c.files[v.Content], version{at: v.at, Revision: Revision{Rev: v.Rev}})
+			c.files[v.Content] = append(c.files[v.Content], v)
 		}
 	}
 	if err := t.fetch(sortedSet(keys)...); err != nil {

@@ -82,6 +82,9 @@ func (a *attempt) judge(t *tx) (*plan, error) {
 	if err := t.fetch(keys...); err != nil {
 		return nil, err
 	}
+	if t.fetched[idKey(a.ID)] != nil {
+		return nil, fault.New(fault.Exists, "the outcome of commit attempt %s is already settled", a.ID)
+	}
 	v, err := t.sightOf(a.Caller, a.apps)
 	if err != nil {
 		return nil, err
@@ -107,6 +110,11 @@ func (a *attempt) judge(t *tx) (*plan, error) {
 	return p, p.checkGate(a.Request)
 }
 
+func (a *attempt) check(t *tx) error {
+	_, err := a.judge(t)
+	return err
+}
+
 // permitted goes by the shape that the session saw. If the store holds another, the change either
 // conflicts or writes nothing.
 func (c Change) permitted(r mounts.Rights) error {
@@ -123,10 +131,7 @@ func (s *Store) Precheck(ctx context.Context, req Request) error {
 	if err != nil {
 		return err
 	}
-	return s.view(ctx, func(t *tx) error {
-		_, err := a.judge(t)
-		return err
-	})
+	return s.view(ctx, a.check)
 }
 
 // Conflicts returns the paths that Commit would call conflicts, leaving out those that the caller
@@ -173,10 +178,15 @@ func (s *Store) Commit(ctx context.Context, req Request) (Result, error) {
 	}
 	var result Result
 	defer s.announce()
-	err = s.update(ctx, func(t *tx) (err error) {
+	land := deciding(func(t *tx) (err error) {
 		result, err = s.land(t, a)
 		return err
 	})
+	if s.shared != nil {
+		err = s.upload(ctx, a, land)
+	} else {
+		err = s.backend.Update(ctx, land)
+	}
 	if err != nil {
 		return Result{}, err
 	}
@@ -185,9 +195,6 @@ func (s *Store) Commit(ctx context.Context, req Request) (Result, error) {
 
 func (s *Store) land(t *tx, a *attempt) (result Result, err error) {
 	p, err := a.judge(t)
-	if t.fetched[idKey(a.ID)] != nil {
-		return Result{}, fault.New(fault.Exists, "the outcome of commit attempt %s is already settled", a.ID)
-	}
 	if err != nil {
 		return Result{}, err
 	}
@@ -243,8 +250,9 @@ func (s *Store) Find(ctx context.Context, id uuid.UUID) (Number, error) {
 		t.put(numberRecord(idKey(id), n))
 		return err
 	})
-	if absent && fault.Is(err, fault.NoSpace) {
-		// A commit that a full disk stopped must not hold up the discard that would make room.
+	if absent && s.shared == nil && (fault.Is(err, fault.NoSpace) || fault.Is(err, fault.Corrupt)) {
+		// No request is still on its way to a local store. So a commit that a full or damaged disk
+		// stopped need not hold up its session.
 		return 0, nil
 	}
 	if err != nil {

@@ -24,12 +24,19 @@ const (
 	stateTag    = "h" // the newest commit and epoch
 	idTag       = "i" // request id: its commit, or 0 if it may not land
 	pathsTag    = "l" // commit part: some of the addresses that it changed
-	peerTag     = "n" // daemon id: what its sessions need
+	heldTag     = "m" // daemon id, part: some of the pieces of content that its sessions need
+	peerTag     = "n" // daemon id: the snapshots that its sessions need
 	pastTag     = "p" // dir|name|commit: a deletion, or a revision that was replaced
 	liveTag     = "r" // dir|name: the revision that exists now
 	expelledTag = "x" // org|user: the epoch of the last expulsion
 	policyTag   = "y" // org: the globs of its policy.json
+
+	firstTag = 'a'
+	tags     = 'y' - firstTag + 1
 )
+
+// everything is the range of all of the store's keys.
+func everything() Range { return Range{string(rune(firstTag)), string(rune(firstTag + tags))} }
 
 // address is a path in the one tree that holds every owner: /users/ID/a for that user's /user/a,
 // and /orgs/ID/a as it is.
@@ -173,16 +180,15 @@ func (rec Record) read(parse func(*disk.Decoder)) error {
 	return nil
 }
 
-func (rec Record) number() (n uint64, err error) {
-	err = rec.read(func(r *disk.Decoder) { n = r.Uint() })
-	return n, err
+func (rec Record) isRow() bool {
+	return strings.HasPrefix(rec.Key, liveTag) || strings.HasPrefix(rec.Key, pastTag)
 }
 
 func (rec Record) damaged() error {
-	switch rec.Key[:min(1, len(rec.Key))] {
-	case liveTag, pastTag:
+	switch {
+	case rec.isRow():
 		return fault.At(fault.Corrupt, addressIn(rec.Key).path(), "its row in the store is damaged")
-	case commitTag, pathsTag:
+	case strings.HasPrefix(rec.Key, commitTag) || strings.HasPrefix(rec.Key, pathsTag):
 		return fault.New(fault.Corrupt, "the record of commit %d is damaged", numberIn(rec.Key))
 	}
 	return fault.New(fault.Corrupt, "a record in the store is damaged")

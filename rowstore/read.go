@@ -28,7 +28,7 @@ func (s *Store) Head(ctx context.Context, c Caller) (view View, err error) {
 // At returns an earlier commit with the caller's live rights. It refuses one from which retention
 // has removed anything that the caller could view.
 func (s *Store) At(ctx context.Context, c Caller, n Number) (view View, err error) {
-	// An update, though it writes nothing, so that it falls before or after each step of a Trim.
+	// An update, even if it writes nothing, so that it falls before or after each step of a Trim.
 	err = s.update(ctx, func(t *tx) error {
 		v, err := t.sight(&c)
 		if err != nil {

@@ -23,14 +23,9 @@ type Retention struct {
 	Deleted   time.Duration // how long a deleted path keeps them
 }
 
-// needs is what one daemon's sessions can read.
-type needs struct {
-	snapshots []Snapshot
-	horizon   Number // any state from this commit on, since a session may have moved there meanwhile
-}
-
 // Trim removes the revisions that neither retention nor a session needs, and counts them. It calls
-// sessions once, for the snapshot of every session that can still be opened.
+// sessions once, for the snapshot of every session that can still be opened. In a shared store
+// it also spares what every daemon has published, this one included.
 func (s *Store) Trim(ctx context.Context, keep Retention, sessions func() ([]Snapshot, error)) (removed int, err error) {
 	s.upkeep.Lock()
 	defer s.upkeep.Unlock()
@@ -53,35 +48,6 @@ func (s *Store) Trim(ctx context.Context, keep Retention, sessions func() ([]Sna
 		removed += tr.removed
 	}
 	return removed, nil
-}
-
-func (s *Store) gather(ctx context.Context, sessions func() ([]Snapshot, error)) (n needs, err error) {
-	s.mu.Lock()
-	clear(s.opened)
-	s.mu.Unlock()
-	if n.horizon, err = s.Newest(ctx); err != nil {
-		return needs{}, err
-	}
-	n.snapshots, err = sessions()
-	return n, err
-}
-
-// spare keeps a commit from a Trim that is under way, and so has not heard of its session.
-func (s *Store) spare(_ *tx, n Number) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.opened[n] = true
-	return nil
-}
-
-func (s *Store) allNeeds(_ *tx, own needs) (needs, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	own.snapshots = slices.Clone(own.snapshots)
-	for n := range s.opened {
-		own.snapshots = append(own.snapshots, Snapshot{Base: n})
-	}
-	return own, nil
 }
 
 // trimming is one transaction of a Trim.

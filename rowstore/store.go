@@ -16,31 +16,38 @@ const DefaultMaxFileSize = 16 << 30
 type Options struct {
 	MaxFileSize int64            // default: DefaultMaxFileSize
 	Now         func() time.Time // default: time.Now
+	Self        Daemon           // how the others know this daemon, with a Shared backend
 }
 
 // Store is the committed state. It is safe for concurrent use.
 type Store struct {
 	backend     Backend
+	shared      Shared // the same backend, or nil
+	self        Daemon
 	content     *content.Store
 	maxFileSize int64
 	now         func() time.Time
 
-	upkeep sync.Mutex // held by Trim and Check, before mu
+	upkeep sync.Mutex // held by the jobs over the whole store, before mu
 
 	mu      sync.Mutex
 	changed chan struct{}   // closed at the next commit
-	opened  map[Number]bool // what At has given out since the last Trim began
+	opened  map[Number]bool // what At has given out since the sessions were last asked
 }
 
 // New returns the store that backend holds, whose files' bytes are in files.
 func New(backend Backend, files *content.Store, opts Options) *Store {
 	s := &Store{
-		backend: backend, content: files, now: opts.Now,
+		backend: backend, content: files, now: opts.Now, self: opts.Self,
 		maxFileSize: cmp.Or(opts.MaxFileSize, DefaultMaxFileSize),
 		changed:     make(chan struct{}), opened: map[Number]bool{},
 	}
 	if s.now == nil {
 		s.now = time.Now
+	}
+	if shared, ok := backend.(Shared); ok {
+		s.shared = shared
+		shared.Listen(s.announce)
 	}
 	return s
 }

@@ -13,7 +13,7 @@ import (
 type tx struct {
 	Reader
 	fetched map[string][]byte
-	writes  []Record
+	writes  [tags][]Record // by tag, each of which comes nearly sorted
 }
 
 func (s *Store) view(ctx context.Context, read func(*tx) error) error {
@@ -30,12 +30,18 @@ func deciding(change func(*tx) error) Decide {
 		if err := change(t); err != nil {
 			return nil, err
 		}
-		slices.SortFunc(t.writes, func(a, b Record) int { return strings.Compare(a.Key, b.Key) })
-		return t.writes, nil
+		for _, writes := range t.writes {
+			slices.SortFunc(writes, func(a, b Record) int { return strings.Compare(a.Key, b.Key) })
+		}
+		return slices.Concat(t.writes[:]...), nil
 	}
 }
 
-func (t *tx) put(rec Record)    { t.writes = append(t.writes, rec) }
+func (t *tx) put(rec Record) {
+	tag := rec.Key[0] - firstTag
+	t.writes[tag] = append(t.writes[tag], rec)
+}
+
 func (t *tx) delete(key string) { t.put(Record{Key: key}) }
 
 // fetch reads keys in one batch, so that a later get of each costs no round trip.

@@ -1,7 +1,8 @@
 // Package bolt keeps the records of a row store in one bbolt file. It is the default backend.
 //
 // Updates that arrive while another is syncing share the next transaction. A damaged page gives a
-// corrupt error where bbolt would panic. Checksums on values are the row store's own.
+// corrupt error where bbolt would panic, and a file that has one when it is opened takes no more
+// writes. Checksums on values are the row store's own.
 package bolt
 
 import (
@@ -37,6 +38,7 @@ const (
 // DB is an open file. It implements rowstore.Backend.
 type DB struct {
 	db     *bbolt.DB
+	damage error         // found when the file was opened, which is then read-only
 	writer chan struct{} // holds a token while a transaction writes
 
 	mu      sync.Mutex
@@ -50,22 +52,48 @@ func Open(path string) (*DB, error) {
 			return nil, fmt.Errorf("creating the row store: %w", err)
 		}
 	}
-	db, err := open(path)
+	d, err := inspect(path)
+	if err != nil || d.damage != nil {
+		return d, err
+	}
+	if err := d.Close(); err != nil {
+		return nil, err
+	}
+	if d.db, err = open(path, false); err != nil {
+		return nil, err
+	}
+	return d, nil
+}
+
+// inspect opens the file for reading and checks its pages. A write to a damaged tree could spread
+// the damage, or make bbolt run out of memory.
+func inspect(path string) (*DB, error) {
+	db, err := open(path, true)
 	if err != nil {
 		return nil, err
 	}
-	return &DB{db: db, writer: make(chan struct{}, 1)}, nil
+	d := &DB{db: db, writer: make(chan struct{}, 1)}
+	if err := disk.CheckBoltFile(path); fault.Is(err, fault.Corrupt) {
+		d.damage = fault.New(fault.Corrupt, "%w, so the row store is read-only: copy out what you need, and restore a backup", err)
+	} else if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return d, nil
 }
+
+// Damage implements rowstore.Backend.
+func (d *DB) Damage() error { return d.damage }
 
 func createBucket(tx *bbolt.Tx) error {
 	_, err := tx.CreateBucket([]byte(bucketName))
 	return err
 }
 
-func open(path string) (db *bbolt.DB, err error) {
+func open(path string, readOnly bool) (db *bbolt.DB, err error) {
 	var file *os.File
 	opts := &bbolt.Options{
 		Timeout: lockTimeout, InitialMmapSize: initialMapping, FreelistType: bbolt.FreelistMapType, NoStatistics: true,
+		ReadOnly: readOnly,
 		OpenFile: func(name string, flag int, mode os.FileMode) (f *os.File, err error) {
 			file, err = os.OpenFile(name, flag, mode)
 			return file, err
@@ -85,7 +113,7 @@ func open(path string) (db *bbolt.DB, err error) {
 		_ = file.Close()
 	case errors.Is(err, bberrors.ErrTimeout):
 		err = fault.New(fault.Busy, "another process has the row store open")
-	case !errors.As(err, new(syscall.Errno)):
+	case !errors.As(err, new(syscall.Errno)) || errors.Is(err, syscall.EBADF): // bbolt tried to fill an empty file
 		err = errDamaged(err)
 	}
 	return nil, fault.WithPath(path, err)
@@ -99,7 +127,7 @@ func build(path string, fill func(*bbolt.DB) error) error {
 		return err
 	}
 	defer os.Remove(temp)
-	db, err := open(temp)
+	db, err := open(temp, false)
 	if err != nil {
 		return err
 	}
@@ -156,6 +184,9 @@ func (d *DB) Close() error { return d.db.Close() }
 
 // Backup durably writes a consistent copy to path, while reads and updates go on.
 func (d *DB) Backup(path string) error {
+	if d.damage != nil {
+		return d.damage
+	}
 	return disk.Replace(path, func(w io.Writer) error {
 		return guard(func() error {
 			return d.db.View(func(tx *bbolt.Tx) error {
@@ -168,17 +199,17 @@ func (d *DB) Backup(path string) error {
 
 // Compact shrinks the file at path, which must not be open. A failure leaves it as it was.
 func Compact(path string) error {
-	if _, err := os.Stat(path); err != nil {
-		return err
-	}
-	old, err := open(path)
+	old, err := inspect(path)
 	if err != nil {
 		return err
+	}
+	if old.damage != nil {
+		return errors.Join(old.damage, old.Close())
 	}
 	const txSize = 32 << 20
 	err = build(path, func(db *bbolt.DB) error {
 		db.AllocSize = 0
-		return bbolt.Compact(db, old, txSize)
+		return bbolt.Compact(db, old.db, txSize)
 	})
 	return errors.Join(err, old.Close())
 }

@@ -126,8 +126,12 @@ func readDamaged(t *testing.T, file []byte, rows int) bool {
 		if list, err = store.List(t.Context(), view, "/user"); err == nil && len(list) != rows {
 			t.Fatalf("listed %d rows of %d", len(list), rows)
 		}
-		if problems := store.Check(t.Context()); err != nil && len(problems) == 0 {
+		problems := store.Check(t.Context())
+		if err != nil && len(problems) == 0 {
 			t.Fatalf("check misses what a listing found: %v", err)
+		}
+		if refusal := store.Expel(t.Context(), "o", "ann"); (refusal != nil) != (len(problems) > 0) {
+			t.Fatalf("a write gave %v, where check found %v", refusal, problems)
 		}
 	}
 	if err != nil && !fault.Is(err, fault.Corrupt) {
@@ -137,11 +141,13 @@ func readDamaged(t *testing.T, file []byte, rows int) bool {
 }
 
 func TestOtherFileIsRefusedUntouched(t *testing.T) {
-	path, text := tempFile(t), bytes.Repeat([]byte("not a database\n"), 2000)
-	if err := os.WriteFile(path, text, 0o600); err != nil {
-		t.Fatal(err)
-	}
-	if _, err := bolt.Open(path); !fault.Is(err, fault.Corrupt) || !bytes.Equal(must(os.ReadFile(path)), text) {
-		t.Fatalf("got %v, want a corrupt error and the file as it was", err)
+	for _, lines := range []int{0, 1, 2000} {
+		path, text := tempFile(t), bytes.Repeat([]byte("not a database\n"), lines)
+		if err := os.WriteFile(path, text, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := bolt.Open(path); !fault.Is(err, fault.Corrupt) || !bytes.Equal(must(os.ReadFile(path)), text) {
+			t.Errorf("%d lines: got %v, want a corrupt error and the file as it was", lines, err)
+		}
 	}
 }

@@ -31,6 +31,14 @@ func (d *DB) Update(ctx context.Context, decide rowstore.Decide) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	if d.damage != nil {
+		return d.View(ctx, func(r rowstore.Reader) error {
+			if writes, err := decide(r); len(writes) == 0 {
+				return err
+			}
+			return d.damage
+		})
+	}
 	u := &update{decide: decide, done: make(chan struct{})}
 	d.mu.Lock()
 	d.waiting = append(d.waiting, u)

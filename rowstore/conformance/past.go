@@ -192,6 +192,7 @@ func sessionsKeepWhatTheyNeed(w *World) {
 func trimSparesWhatHappensMeanwhile(w *World) {
 	ann := w.Member("ann")
 	ann.Edit("/user/a", 1, 3)
+	w.Publish()
 	var opened, refreshed rowstore.View
 	removed, err := w.Store.Trim(w.Context(), rowstore.Retention{Revisions: 1}, func() (_ []rowstore.Snapshot, err error) {
 		ann.Edit("/user/a", 4, 4)

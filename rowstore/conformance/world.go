@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/uuid"
+
 	"vendofs/content"
 	"vendofs/fault"
 	"vendofs/mounts"
@@ -47,7 +49,8 @@ func NewWorld(t *testing.T, backend rowstore.Backend) *World {
 	var err error
 	w.Files, err = content.Open(filepath.Join(t.TempDir(), "content"), content.Options{Remote: remote})
 	w.Must(err)
-	w.Store = rowstore.New(backend, w.Files, rowstore.Options{MaxFileSize: maxFileSize, Now: w.now})
+	self := rowstore.Daemon{ID: uuid.New(), Name: t.Name()}
+	w.Store = rowstore.New(backend, w.Files, rowstore.Options{MaxFileSize: maxFileSize, Now: w.now, Self: self})
 	t.Cleanup(func() {
 		if !w.damaged {
 			for _, err := range w.Store.Check(context.Background()) {
@@ -149,6 +152,7 @@ type Session struct {
 	w      *World
 	Caller rowstore.Caller
 	View   rowstore.View
+	Holds  []content.Ref // content that it needs besides its view's
 }
 
 // As starts a session at the newest commit.
@@ -271,20 +275,31 @@ func (w *World) tree(view rowstore.View) Tree {
 // Trim applies retention for the given sessions, and returns how many revisions it removed.
 func (w *World) Trim(revisions int, sessions ...*Session) int {
 	w.Helper()
+	w.Publish(sessions...)
 	keep := rowstore.Retention{Revisions: revisions, Deleted: rowstore.DefaultKeepDeleted}
-	removed, err := w.Store.Trim(w.Context(), keep, Snapshots(sessions...))
+	removed, err := w.Store.Trim(w.Context(), keep, func() ([]rowstore.Snapshot, error) { return snapshots(sessions), nil })
 	w.Must(err)
 	return removed
 }
 
-// Snapshots returns the function through which the store asks for the sessions' snapshots.
-func Snapshots(sessions ...*Session) func() ([]rowstore.Snapshot, error) {
-	return func() (list []rowstore.Snapshot, _ error) {
+// Publish tells other daemons what the sessions need.
+func (w *World) Publish(sessions ...*Session) {
+	w.Helper()
+	w.Must(w.Store.Publish(w.Context(), func(keep func(content.Ref)) ([]rowstore.Snapshot, error) {
 		for _, s := range sessions {
-			list = append(list, s.View.Snapshot)
+			for _, ref := range s.Holds {
+				keep(ref)
+			}
 		}
-		return list, nil
+		return snapshots(sessions), nil
+	}))
+}
+
+func snapshots(sessions []*Session) (list []rowstore.Snapshot) {
+	for _, s := range sessions {
+		list = append(list, s.View.Snapshot)
 	}
+	return list
 }
 
 func second[T any](_ T, err error) error { return err }

@@ -142,7 +142,7 @@ func readHeader(f *os.File) (durable int64, known bool, err error) {
 func replay(f *os.File, visit Visit) (intact, length int64, err error) {
 	// The header is read before the length, so that a log that is growing never looks short.
 	durable, known, err := readHeader(f)
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		return headerSize, 0, nil // a power cut came before the first sync
 	} else if err != nil {
 		return 0, 0, err

@@ -11,9 +11,8 @@ import (
 	"syscall"
 	"testing"
 
-	"golang.org/x/sys/unix"
-
 	"vendofs/fault"
+	"vendofs/internal/disk/disktest"
 )
 
 func must(t testing.TB, err error) {
@@ -134,16 +133,15 @@ func TestVisitErrorEndsTheReplay(t *testing.T) {
 }
 
 func TestAppendThatDoesNotFitLeavesNoTrace(t *testing.T) {
+	if !disktest.OwnProcess(t) {
+		return
+	}
 	path := filepath.Join(t.TempDir(), "log")
 	l, err := CreateLog(path)
 	must(t, err)
 	defer l.Close()
-	var limit unix.Rlimit
-	must(t, unix.Getrlimit(unix.RLIMIT_FSIZE, &limit))
-	for room := range uint64(frameSize + 20) {
-		must(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: headerSize + room, Max: limit.Max}))
-		_, err := l.Append(make([]byte, 10), make([]byte, 10))
-		must(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &limit))
+	for room := range int64(frameSize + 20) {
+		disktest.WithFileLimit(t, headerSize+room, func() { _, err = l.Append(make([]byte, 10), make([]byte, 10)) })
 		if info, _ := os.Stat(path); !errors.Is(err, syscall.EFBIG) || l.Broken() || info.Size() != headerSize {
 			t.Fatalf("with room for %d bytes: %v, and the file has %d", room, err, info.Size())
 		}

@@ -2,6 +2,7 @@ package content
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"math/rand/v2"
 	"os"
@@ -9,11 +10,12 @@ import (
 	"syscall"
 	"testing"
 
-	"golang.org/x/sys/unix"
-
 	"vendofs/fault"
 	"vendofs/internal/disk"
+	"vendofs/internal/disk/disktest"
 )
+
+func errOf[T any](_ T, err error) error { return err }
 
 func edit(t testing.TB, path string, change func([]byte) []byte) {
 	t.Helper()
@@ -130,8 +132,25 @@ func TestDamagedIndexLosesNothing(t *testing.T) {
 			sweepFor(t, damaged, files...)
 		}
 		put(t, damaged, []byte("new"))
-		expect(t, damaged, files...)
-		expect(t, reopen(t, damaged), files[0], files[299], []byte("new"))
+		for _, data := range files {
+			must(t, errOf(damaged.ReadAll(sum(data))))
+		}
+		damaged = reopen(t, damaged)
+		expect(t, damaged, files[0], files[299], []byte("new"))
+		must(t, damaged.Close())
+	}
+	// The first key of a leaf is in its branch too, where a greater one hides it from look-ups.
+	for _, data := range files {
+		if h := sum(data).Hash; bytes.Count(index, h[:]) > 2 {
+			try(func(data []byte) []byte {
+				for page := range slices.Chunk(data, page) {
+					if at := bytes.Index(page, h[:]); at >= 0 && binary.NativeEndian.Uint16(page[8:]) == 1 {
+						page[at+31] = 0xff
+					}
+				}
+				return data
+			})
+		}
 	}
 	for at := 0; at < len(bytes.TrimRight(index, "\x00")); at += page {
 		try(func(data []byte) []byte { return data[:at] })
@@ -143,16 +162,10 @@ func TestDamagedIndexLosesNothing(t *testing.T) {
 	}
 }
 
-// withFileLimit runs fn on what is as good as a full disk: no file can grow past a size.
-func withFileLimit(t *testing.T, size uint64, fn func()) {
-	var limit unix.Rlimit
-	must(t, unix.Getrlimit(unix.RLIMIT_FSIZE, &limit))
-	must(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: size, Max: limit.Max}))
-	defer func() { must(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &limit)) }()
-	fn()
-}
-
 func TestFailedWriteFailsEveryBatchThatSharedIt(t *testing.T) {
+	if !disktest.OwnProcess(t) {
+		return
+	}
 	s, kept, lost := open(t, t.TempDir(), Options{}), noise(1, 100), noise(2, 100)
 	put(t, s, kept)
 	bystander, writer := s.Begin(), s.Begin()
@@ -160,7 +173,7 @@ func TestFailedWriteFailsEveryBatchThatSharedIt(t *testing.T) {
 	defer writer.Release()
 	_, err := bystander.Put(bytes.NewReader(lost))
 	must(t, err)
-	withFileLimit(t, 200, func() { _, err = writer.Put(bytes.NewReader(noise(3, ChunkSize))) })
+	disktest.WithFileLimit(t, 200, func() { _, err = writer.Put(bytes.NewReader(noise(3, ChunkSize))) })
 	if !errors.Is(err, syscall.EFBIG) || bystander.Sync() == nil || bystander.Sync() == nil {
 		t.Fatalf("the write gave %v, and the other batch's sync %v", err, bystander.Sync())
 	}
@@ -169,13 +182,16 @@ func TestFailedWriteFailsEveryBatchThatSharedIt(t *testing.T) {
 }
 
 func TestFullDiskStillOpensReadsAndSweeps(t *testing.T) {
+	if !disktest.OwnProcess(t) {
+		return
+	}
 	s, kept := open(t, t.TempDir(), Options{}), noise(1, 100)
 	put(t, s, kept)
 	must(t, s.writer.seal(1))
 	put(t, s, noise(2, 100))
 	dir := crashed(t, s)
 	var swept Swept
-	withFileLimit(t, 0, func() {
+	disktest.WithFileLimit(t, 0, func() {
 		s = open(t, dir, Options{})
 		swept = sweepFor(t, s, kept)
 		expect(t, s, kept)

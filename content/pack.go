@@ -70,7 +70,7 @@ func appendHeader(b []byte, e entry) []byte {
 
 // scanPack finds the sound pieces between two offsets of a pack, stepping over whatever else is there.
 func scanPack(f io.ReaderAt, id packID, at, end int64, found func(entry)) error {
-	r := bufio.NewReaderSize(io.NewSectionReader(f, at, end-at), 1<<20)
+	r := bufio.NewReaderSize(io.NewSectionReader(f, at, end-at), int(min(end-at+headerSize, 1<<20)))
 	var want, body []byte
 	for {
 		header, err := r.Peek(headerSize)

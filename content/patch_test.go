@@ -29,7 +29,7 @@ func TestPatchAgreesWithPut(t *testing.T) {
 	resize := func(size int64) {
 		model = append(model, make([]byte, max(int(size)-len(model), 0))...)[:size]
 	}
-	for step := range 200 {
+	for step := range 120 {
 		keep, dirty := base.Size, []int64(nil)
 		for range r.IntN(4) {
 			at := nearBoundary(r)

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"vendofs/fault"
+	"vendofs/internal/disk/disktest"
 )
 
 // fakeRemote serves the pieces of another store.
@@ -91,9 +92,12 @@ func TestRemoteHealsTheCache(t *testing.T) {
 }
 
 func TestRemoteReadsGoOnWithTheDiskFull(t *testing.T) {
+	if !disktest.OwnProcess(t) {
+		return
+	}
 	data := noise(1, ChunkSize+50)
 	s, _ := cacheOf(t, 0, data)
-	withFileLimit(t, 0, func() { expect(t, s, data) })
+	disktest.WithFileLimit(t, 0, func() { expect(t, s, data) })
 }
 
 func TestSweepBoundsTheCacheAndKeepsWhatIsOnlyHere(t *testing.T) {

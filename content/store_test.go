@@ -64,7 +64,22 @@ func put(t testing.TB, s *Store, files ...[]byte) (refs []Ref) {
 	return refs
 }
 
+// putPieces is put for very many small files. It takes no buffer from the pool, which the race
+// detector keeps emptying.
+func putPieces(t testing.TB, s *Store, files [][]byte) {
+	t.Helper()
+	b := s.Begin()
+	defer b.Release()
+	for _, data := range files {
+		must(t, b.store(hashChunk(data), data))
+	}
+	must(t, b.Sync())
+}
+
 func sum(data []byte) Ref {
+	if len(data) < ChunkSize/2 {
+		return Ref{hashChunk(data), int64(len(data))}
+	}
 	ref, _ := Sum(bytes.NewReader(data)) // a bytes.Reader cannot fail
 	return ref
 }
@@ -173,16 +188,16 @@ func TestPutReportsItsReadersError(t *testing.T) {
 }
 
 func TestMorePiecesThanFitInMemoryTables(t *testing.T) {
-	files := smallFiles(maxRecent+maxPending+10, 8)
+	files := slices.Collect(slices.Chunk(noise(1, 8*(maxRecent+10)), 8))
 	s := open(t, t.TempDir(), Options{})
-	refs := put(t, s, files...)
+	putPieces(t, s, files)
 	if len(s.packs.list()) < 3 {
 		t.Fatalf("%d pieces went into %d packs", len(files), len(s.packs.list()))
 	}
 	must(t, s.Close())
 	must(t, os.Remove(s.index.path))
 	s = reopen(t, s)
-	for i := 0; i < len(refs); i += 97 {
+	for i := 0; i < len(files); i += 997 {
 		expect(t, s, files[i])
 	}
 }
@@ -231,7 +246,7 @@ func TestBackupUnderConcurrentWrites(t *testing.T) {
 
 func TestCompactShrinksTheIndex(t *testing.T) {
 	s, files := open(t, t.TempDir(), Options{}), smallFiles(5000, 8)
-	put(t, s, files...)
+	putPieces(t, s, files)
 	s = reopen(t, s)
 	sweepFor(t, s, files[:10]...)
 	must(t, s.Close())

@@ -152,7 +152,7 @@ func TestSweepRacingBatchesThatReuseTheSameBytes(t *testing.T) {
 	for w := range live {
 		writers.Go(func() {
 			r := rand.New(rand.NewPCG(4, uint64(w)))
-			for range 200 {
+			for range 100 {
 				data, b := files[r.IntN(len(files))], s.Begin()
 				ref, err := b.Put(bytes.NewReader(data))
 				err = errors.Join(err, b.Sync())

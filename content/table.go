@@ -171,13 +171,13 @@ func (t *table) walk(visit func(entry)) error {
 		var tally uint64
 		if b := tx.Bucket([]byte(piecesBucket)); b != nil {
 			var last []byte
-			cursor, seeker := b.Cursor(), b.Cursor()
+			cursor := b.Cursor()
 			for k, v := cursor.First(); k != nil; k, v = cursor.Next() {
 				l, share, err := decodeLocation(k, v)
 				if err != nil || bytes.Compare(last, k) >= 0 {
 					return errIndexDamaged
 				}
-				if found, _ := seeker.Seek(k); !bytes.Equal(found, k) {
+				if b.Get(k) == nil { // not Seek, which goes on to the next page and so gets past a damaged branch
 					return errIndexDamaged
 				}
 				last, tally = k, tally+share

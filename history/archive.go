@@ -180,7 +180,7 @@ type archiveReader struct {
 func (a *archiveReader) Read(p []byte) (int, error) {
 	n, err := a.in.Read(p)
 	a.digest.Write(p[:n])
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		err = errArchive("it is cut short")
 	}
 	return n, err

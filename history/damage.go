@@ -106,7 +106,7 @@ func (s *Scope) sound(refusal string) error {
 }
 
 // Check reads the scope's log from the disk and verifies all of its content. If only the log is
-// damaged, and the scope still has its records in memory, the next write mends it.
+// damaged, and the scope still has its records in memory, it reports that and writes them anew.
 func (s *Scope) Check() []error {
 	pins := s.opts.Content.Begin()
 	defer pins.Release()
@@ -116,8 +116,13 @@ func (s *Scope) Check() []error {
 		if stored.unsound == nil && stored.line.empty() && !s.line.empty() {
 			err = fault.New(fault.Corrupt, "the history is damaged: %s is missing", s.path())
 		}
-		if err != nil || stored.unsound != nil {
-			s.dropLog()
+		if stored.unsound != nil {
+			err = fault.New(fault.Corrupt, "the history is damaged: %w", stored.unsound)
+		}
+		if err != nil {
+			if s.dropLog(); s.rewrite(s.line) == nil { // or else the next write does
+				err = fmt.Errorf("%w; it has been written anew from memory, and nothing is lost", err)
+			}
 		}
 	}
 	stored.line.refs(pins.Pin)

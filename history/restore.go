@@ -49,7 +49,7 @@ func (d *Directory) Restore(want map[string]State, dryRun bool) (Restored, error
 		})
 	} else {
 		each(parentsFirst, staysDir, location.unlock)
-		each(childrenFirst, inTheWay, location.clear)
+		each(childrenFirst, inTheWay, d.clear)
 		each(parentsFirst, isMade, d.put)
 		each(childrenFirst, endsAsDir, location.finish)
 	}
@@ -120,7 +120,10 @@ func inTheWay(step Difference) bool {
 	return step.From.Kind != Absent && (step.To.Kind == Absent || (step.From.Kind == Dir) != (step.To.Kind == Dir))
 }
 
-func (l location) clear(step Difference) error {
+func (d *Directory) clear(l location, step Difference) error {
+	if err := d.store.Verify(step.To.Content); err != nil { // nothing makes way for what cannot come
+		return err
+	}
 	if err := l.unchanged(step.From); err != nil {
 		return err
 	}

@@ -211,10 +211,14 @@ func (s *Scope) rewrite(line *timeline) error {
 			s.dropLog()
 		}
 	}
-	if err == nil {
-		s.line, s.unsound, line.waste = line, nil, 0
+	if err != nil {
+		return err
 	}
-	return err
+	if line != s.line { // otherwise using may not be held
+		s.line = line
+	}
+	s.unsound, line.waste = nil, 0
+	return nil
 }
 
 func writeLog(dir string, records []record) (*disk.Log, error) {

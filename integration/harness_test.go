@@ -8,6 +8,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"vendofs/control"
 )
 
 // harnessSpy is a test whose failures are collected, and whose end comes when it is told.
@@ -48,6 +50,34 @@ func TestHarnessFreesATestFromAHungDaemon(t *testing.T) {
 	}
 	if !strings.Contains(spy.reported(), "killing the daemon") {
 		t.Errorf("the watchdog reported %q", spy.reported())
+	}
+}
+
+func TestHarnessSeesWhatAnOpenSessionHolds(t *testing.T) {
+	t.Parallel()
+	w := New(t)
+	w.Mount("a").Write("user/file", "staged")
+	open := JSON[control.SessionList](w.Must("sessions", "--json")).Sessions
+	report := fmt.Sprint(w.leaks(w.DaemonPID(), open))
+	for _, want := range []string{"the mount " + w.Path("a"), "descriptor of " + fuseDevice, open[0].ID, "vendofs/fusefs."} {
+		if !strings.Contains(report, want) {
+			t.Errorf("want %q in %s", want, report)
+		}
+	}
+}
+
+func TestHarnessEndsWithACheck(t *testing.T) {
+	t.Parallel()
+	spy := &harnessSpy{TB: t}
+	w := New(spy)
+	s := w.Mount("a")
+	s.Write("user/file", strings.Repeat("intact", 100_000))
+	s.Commit()
+	w.StopDaemon()
+	w.Sh(`grep -rlZ intact "$VENDOFS_HOME/content" | xargs -0 sed -i s/intact/broken/g`)
+	spy.end()
+	if !strings.Contains(spy.reported(), "/user/file") {
+		t.Errorf("the end of the test reported %q", spy.reported())
 	}
 }
 

@@ -71,8 +71,8 @@ func (d *daemon) mount(flags ...string) session {
 	return s
 }
 
-// inOrg returns the session as a place in the org that it was mounted with.
-func (s session) inOrg(org string) session {
+// inOrg returns the session as a place in the org, which it was mounted with.
+func (s session) inOrg() session {
 	s.place = s.daemon.in(s.name + "/orgs/" + org)
 	return s
 }

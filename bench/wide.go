@@ -52,8 +52,8 @@ func (b *bench) wide() {
 		if slices.ContainsFunc(wideWork, func(work string) bool { return b.wants(wideID(work, in.name)) }) {
 			b.repeat(func() {
 				w := wideRun{bench: b, input: in.make(b), name: in.name, daemon: b.newDaemon()}
-				author := w.daemon.mount("--org", org, "--approve", "/orgs/*/"+w.top+"/**").inOrg(org)
-				other := w.daemon.mount("--org", org).inOrg(org)
+				author := w.daemon.mount("--org", org, "--approve", "/orgs/*/"+w.top+"/**").inOrg()
+				other := w.daemon.mount("--org", org).inOrg()
 				w.staged(author)
 				w.shared(author, other)
 				w.calls(other)
@@ -89,7 +89,7 @@ func (w wideRun) staged(s session) {
 	w.command("status", s, w.lastFile(), "status", "--json")
 	w.command("diff", s, w.lastFile(), "diff")
 	if w.asked("fork") {
-		fork := d.next().inOrg(org)
+		fork := d.next().inOrg()
 		w.step("fork", func() { s.vendofs("fork", fork.name, "--mount", d.path(fork.name)) })
 		value(os.Stat(fork.path(w.lastFile())))
 		fork.close()
@@ -112,7 +112,7 @@ func (w wideRun) shared(author, other session) {
 	w.command("log", author, "loaded", "log")
 	w.step("refresh", func() { other.vendofs("refresh") })
 	// A refresh gives files the time of their arrival, so only a new session matches the archive.
-	fresh := w.daemon.mount("--org", org).inOrg(org)
+	fresh := w.daemon.mount("--org", org).inOrg()
 	w.verify(fresh.place)
 	text := fresh.read(w.lastFile())
 	fresh.close()
@@ -198,7 +198,7 @@ func (b *bench) manyCommitters() {
 	d := b.newDaemon()
 	var all []session
 	for range sessions {
-		all = append(all, d.mount("--org", org).inOrg(org))
+		all = append(all, d.mount("--org", org).inOrg())
 	}
 	version := 0
 	work := func(i int) {
@@ -217,7 +217,7 @@ func (b *bench) manyCommitters() {
 			}
 		})
 	})
-	reader := d.mount("--org", org).inOrg(org)
+	reader := d.mount("--org", org).inOrg()
 	for _, s := range all {
 		expect(reader.read(s.name) == fmt.Sprintln(version, commits-1), "the last commit of %s is missing", s.name)
 	}

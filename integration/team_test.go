@@ -338,3 +338,16 @@ func TestTeamAccessIsJudgedBeforeConflicts(t *testing.T) {
 		t.Errorf("after resolve the file holds %q", got)
 	}
 }
+
+func TestTeamRevertDropsNoStagedWork(t *testing.T) {
+	_, ana, _ := teamOfTwo(t, `mkdir above; echo base | tee above/f below`)
+	ana.land(`rm above/f`)
+	ana.land(`rm below; mkdir below`)
+	ana.org.Sh(`rmdir above; echo staged | tee above below/f`)
+
+	ana.Run("revert", "2").Want(3, "/orgs/acme/above:", "not committed")
+	ana.Run("revert", "3").Want(3, "/orgs/acme/below:", "not committed")
+	if got := ana.org.Sh(`cat above below/f`); got != "staged\nstaged\n" {
+		t.Fatalf("the staged files hold %q", got)
+	}
+}

@@ -53,12 +53,17 @@ func (t *Turn) Stage(changes rowstore.ChangeSet) ([]string, error) {
 		st := d.get(c.Path)
 		d.fail(d.basis.view.Rights.CanChange(c.Path, c.From.Kind.Shape(), c.To.Kind.Shape()))
 		if st.staged(c.Path) || !st.landing().Same(st.now) {
-			d.fail(fault.At(fault.Conflict, c.Path, "it has changes that are not committed: commit, discard or move them first"))
+			d.fail(errInTheWay(c.Path))
 		}
 		if st.from != c.From && (st.from.Kind != rowstore.Absent || c.From.Kind != rowstore.Absent || c.From.Commit > d.basis.view.Base) {
 			st = d.adopt(st, c.From)
 		}
 		d.set(c.Path, st.replaced(c.To))
+	}
+	for _, c := range changes {
+		if c.To.Exists() {
+			d.needRoom(c.Path)
+		}
 	}
 	d.keepTree()
 	var staged []string
@@ -68,4 +73,20 @@ func (t *Turn) Stage(changes rowstore.ChangeSet) ([]string, error) {
 		}
 	}
 	return staged, d.rewrite(own)
+}
+
+// needRoom fails the draft if what it puts at path would displace the session's work above or below.
+func (d *draft) needRoom(path string) {
+	if d.was(path).isDir() && !d.get(path).isDir() && d.holdsAnything(path) {
+		d.fail(errInTheWay(path))
+	}
+	for dir := mounts.Parent(path); mounts.Locate(dir).Stored() && !d.get(dir).isDir(); dir = mounts.Parent(dir) {
+		if st := d.get(dir); st.exists() && st.staged(dir) {
+			d.fail(errInTheWay(dir))
+		}
+	}
+}
+
+func errInTheWay(path string) error {
+	return fault.At(fault.Conflict, path, "it has changes that are not committed: commit, discard or move them first")
 }

@@ -6,6 +6,7 @@ package mcp
 
 import (
 	"context"
+	"fmt"
 	"io"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -33,7 +34,10 @@ func Serve(ctx context.Context, connect Connect, in io.Reader, out io.Writer) er
 	}
 	s.addSessionTools()
 	s.addFileTools()
-	return s.Run(ctx, &sdk.IOTransport{Reader: io.NopCloser(in), Writer: keepOpen{out}})
+	if err := s.Run(ctx, &sdk.IOTransport{Reader: io.NopCloser(in), Writer: keepOpen{out}}); err != nil {
+		return fmt.Errorf("the connection to the MCP client failed: %w", err)
+	}
+	return nil
 }
 
 type keepOpen struct{ io.Writer }

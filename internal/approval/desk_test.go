@@ -206,7 +206,7 @@ func TestEveryEndOfTheWaitParks(t *testing.T) {
 			defer leave()
 			q, start := change("/user/a", "/user/b"), time.Now()
 			ticket := o.ask(q)
-			time.AfterFunc(time.Second, func() { end(o, leave) })
+			go func(o *office) { time.Sleep(time.Second); end(o, leave) }(o)
 			outcome, err := ticket.Wait(ctx, false)
 			if err != nil || outcome.State != Parked || (time.Since(start) == window) != (name == "window over") {
 				t.Fatalf("%s: %+v, %v after %v", name, outcome, err, time.Since(start))

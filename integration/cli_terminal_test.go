@@ -54,7 +54,8 @@ func (term cliTerminal) typeAfter(shown, keys string) {
 	term.w.must(err)
 }
 
-func (term cliTerminal) want(code int, texts ...string) string {
+// want waits for the command, which has to succeed and show each text.
+func (term cliTerminal) want(texts ...string) string {
 	t := term.w.t
 	t.Helper()
 	got, screen := term.wait()
@@ -63,8 +64,8 @@ func (term cliTerminal) want(code int, texts ...string) string {
 			t.Fatalf("want %q on the screen:\n%q", text, screen)
 		}
 	}
-	if got != code {
-		t.Fatalf("want exit %d, got %d with the screen:\n%q", code, got, screen)
+	if got != 0 {
+		t.Fatalf("exit %d with the screen:\n%q", got, screen)
 	}
 	return screen
 }
@@ -88,16 +89,16 @@ func TestTerminalReviewShowsADiffAndTakesAnAnswer(t *testing.T) {
 	// An answer typed before the diff was shown does not count.
 	term := cliOnTerminal(w.Place, "approve\n", "review", id)
 	term.typeAfter(prompt, "\n")
-	term.want(0, "\x1b[32m+shown", `hidden\x1b[2K\r\u202e`, "/user/f", "+2 -0", "Left open")
+	term.want("\x1b[32m+shown", `hidden\x1b[2K\r\u202e`, "/user/f", "+2 -0", "Left open")
 
 	term = cliOnTerminal(w.Place, "", "review", id)
 	term.typeAfter(prompt, "d\nToo risky\n")
-	term.want(0, "Denied")
+	term.want("Denied")
 	a.Run("show", "/user/f").Want(4)
 
 	term = cliOnTerminal(w.Place, "", "review", park(), "--as", "ada")
 	term.typeAfter(prompt, "what\na\n")
-	term.want(0, "Approved", "as commit 1")
+	term.want("Approved", "as commit 1")
 	w.Must("audit", "log").Want(0, `"approver":"ada"`)
 }
 
@@ -106,8 +107,8 @@ func TestTerminalAloneGetsColourProgressAndEscapes(t *testing.T) {
 	w := New(t)
 	a := w.Mount("a")
 	a.Write("user/f", "\x1b]0;title\a\n")
-	cliOnTerminal(a.Place, "", "status").want(0, "\x1b[32madded")
-	if screen := cliOnTerminal(a.WithEnv("NO_COLOR=1"), "", "diff").want(0, `+\x1b]0;title\a`); strings.Contains(screen, "\x1b") {
+	cliOnTerminal(a.Place, "", "status").want("\x1b[32madded")
+	if screen := cliOnTerminal(a.WithEnv("NO_COLOR=1"), "", "diff").want(`+\x1b]0;title\a`); strings.Contains(screen, "\x1b") {
 		t.Fatalf("with NO_COLOR the screen holds %q", screen)
 	}
 
@@ -117,9 +118,9 @@ func TestTerminalAloneGetsColourProgressAndEscapes(t *testing.T) {
 		t.Fatal(r)
 	}
 	a.Sh(large)
-	cliOnTerminal(a.Place, "", "commit", "-m", "\u009b2J").want(0, "40 MiB", "\r\x1b[KCommitted 1 path")
+	cliOnTerminal(a.Place, "", "commit", "-m", "\u009b2J").want("40 MiB", "\r\x1b[KCommitted 1 path")
 
-	cliOnTerminal(a.Place, "", "log", "--json").want(0, `"message": "\u009b2J"`)
-	cliOnTerminal(a.Place, "", "show", "/user/f").want(0, `\x1b]0;title\a`)
+	cliOnTerminal(a.Place, "", "log", "--json").want(`"message": "\u009b2J"`)
+	cliOnTerminal(a.Place, "", "show", "/user/f").want(`\x1b]0;title\a`)
 	a.Must("show", "/user/f").Want(0, "\x1b]0;title\a\n")
 }

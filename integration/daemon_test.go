@@ -58,6 +58,8 @@ func TestDaemonStopKeepsWorkAndGuardsTheMountPoint(t *testing.T) {
 		t.Error("status or stop started a daemon")
 	}
 
+	w.Must("unmount", "work")
+	w.Run("unmount", "typo").Want(4, "no session is mounted")
 	session := JSON[control.Session](w.Must("mount", "work", "--json"))
 	daemonWantWork(t, work)
 	w.Must("close", session.Name, "--discard")

@@ -66,7 +66,7 @@ func TestSocketFileCallsKeepTheRulesOfAMount(t *testing.T) {
 	for path, code := range map[string]string{
 		"/top": "forbidden", "/user/../top": "forbidden", "/host/secret": "forbidden",
 		"/orgs/acme/policy.json": "forbidden", "/orgs/other": "not-found", "/orgs/other/a": "not-found", "/orgs/acme/apps/hidden/a": "not-found",
-		"user/relative": "invalid", "/user": "invalid",
+		"user/relative": "invalid", "/user": "forbidden",
 	} {
 		socketCall(w, "/v1/files/content?session=a&path="+path, "-X", "PUT", "-d", "x").Want(22, `"code":"`+code+`"`)
 	}

@@ -12,23 +12,29 @@ import (
 	"vendofs/fault"
 )
 
-// teamPlay has two members change a handful of paths at random, so that they collide in every way.
+// teamPlay has two sessions change a handful of paths at random, so that they collide in every way.
 type teamPlay struct {
 	*Workspace
 	random  *rand.Rand
 	witness teamMember // changes nothing, and so shows what is committed
+	root    string     // the mount that they play in
 	head    uint64
 	steps   []string
 }
 
 func TestTeamRandomConflictsAreForeseenAndSettled(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(3) {
+	for seed := range uint64(4) {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
 			t.Parallel()
 			w := New(t)
-			p := &teamPlay{Workspace: w, random: rand.New(rand.NewPCG(seed, 0)), witness: teamJoin(w, "witness")}
-			members := []teamMember{teamJoin(w, "ana"), teamJoin(w, "ben")}
+			root := []string{"/orgs/acme", "/user"}[seed%2]
+			join := func(name string) teamMember {
+				s := w.Mount(name, "--user", "ana", "--org", "acme")
+				return teamMember{s, s.In(root[1:])}
+			}
+			p := &teamPlay{Workspace: w, random: rand.New(rand.NewPCG(seed, 0)), witness: join("witness"), root: root}
+			members := []teamMember{join("one"), join("two")}
 			defer func() {
 				if t.Failed() {
 					t.Logf("the last steps:\n%s", strings.Join(p.steps[max(len(p.steps)-40, 0):], "\n"))
@@ -47,6 +53,10 @@ func TestTeamRandomConflictsAreForeseenAndSettled(t *testing.T) {
 
 func (p *teamPlay) note(m teamMember, what ...any) {
 	p.steps = append(p.steps, m.Name+" "+strings.TrimSpace(fmt.Sprintln(what...)))
+}
+
+func (p *teamPlay) name(path control.Path) string {
+	return strings.TrimPrefix(string(path), p.root+"/")
 }
 
 func (p *teamPlay) path() string {
@@ -92,8 +102,18 @@ func (p *teamPlay) command(m teamMember) {
 	if len(status.Changes) > 0 {
 		some = append(some, status.Changes[p.random.IntN(len(status.Changes))].Path)
 	}
+	before := ReadTree(p.t, m.org.Dir)
+	keptStaged := func() {
+		after := ReadTree(p.t, m.org.Dir)
+		for _, change := range status.Changes {
+			if name := p.name(change.Path); change.Kind == control.KindFile && change.Change != control.Deleted && before[name] != after[name] {
+				p.t.Fatalf("the staged file %s went from %v to %v", name, before[name], after[name])
+			}
+		}
+	}
 	switch n := p.random.IntN(10); n {
 	case 0:
+		defer keptStaged()
 		p.note(m, "refresh")
 		teamCall(m, control.Refresh, control.None{})
 		if len(status.Changes) == 0 {
@@ -103,17 +123,18 @@ func (p *teamPlay) command(m teamMember) {
 		p.note(m, "discard", some)
 		teamCall(m, control.Discard, control.DiscardRequest{Paths: some, All: some == nil})
 	case 2:
+		defer keptStaged()
 		p.commit(m, control.CommitRequest{Paths: some})
 	case 3:
 		p.commit(m, control.CommitRequest{Merge: true})
 	case 4:
+		defer keptStaged()
 		p.note(m, "revert", p.head)
 		if _, err := control.Revert.Call(p.Context(), m.Client(), control.RevertRequest{Commit: p.head}); p.head > 0 && !fault.Is(err, fault.Conflict) {
 			p.must(err)
 		}
 	case 5:
 		p.note(m, "resolve merge, and undo")
-		before := ReadTree(p.t, m.org.Dir)
 		undo := teamCall(m, control.Resolve, control.ResolveRequest{How: control.Merge}).Undo
 		teamCall(m, control.Rewind, control.RewindRequest{ID: undo})
 		after := teamCall(m, control.Status, control.None{})
@@ -145,7 +166,7 @@ func (p *teamPlay) commit(m teamMember, request control.CommitRequest) control.C
 	p.head = max(p.head, result.Commit)
 	own := ReadTree(p.t, m.org.Dir)
 	for _, path := range result.Changed {
-		name := strings.TrimPrefix(string(path), "/orgs/acme/")
+		name := p.name(path)
 		if node, exists := own[name]; exists {
 			want[name] = node
 		} else {

@@ -108,9 +108,9 @@ func (f *fixture) listed(closed bool) []control.Session {
 	return get(control.Sessions.Call(f.ctx, f.host, control.SessionsRequest{Closed: closed}))(f.t).Sessions
 }
 
-func (f *fixture) collected() control.GCResult {
+func (f *fixture) collected() {
 	f.t.Helper()
-	return get(control.GC.Call(f.ctx, f.host, control.None{}))(f.t)
+	get(control.GC.Call(f.ctx, f.host, control.None{}))(f.t)
 }
 
 func (f *fixture) wantSound() {

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -153,18 +154,17 @@ func (d *Daemon) unmountSession(_ context.Context, c control.Caller, r control.U
 	if err != nil {
 		return control.Session{}, err
 	}
-	notMounted := fault.At(fault.NotFound, at.path, "no session is mounted there: `vendofs sessions` lists the mounts")
-	s := at.session
-	if s == nil {
-		return control.Session{}, notMounted
-	}
-	if at.inside != "/" {
+	if at.session != nil && at.inside != "/" {
 		return control.Session{}, fault.At(fault.Invalid, at.path, "it is inside the mount %s: name that instead", at.mount)
+	}
+	s := cmp.Or(at.session, d.sessions.lastMountedAt(at.path))
+	if s == nil {
+		return control.Session{}, fault.At(fault.NotFound, at.path, "no session is mounted there: `vendofs sessions` lists the mounts")
 	}
 	s.mu.Lock()
 	defer s.unlock()
 	if s.noticeUnmount(); s.mount == nil || s.mount.dir != at.path {
-		return control.Session{}, notMounted
+		return s.describe(), nil // there is nothing left to do
 	}
 	if s.confined() && !r.Force {
 		return control.Session{}, fault.At(fault.Busy, at.path, "a command is running in the session %q: end it first, or unmount with --force", s.name())

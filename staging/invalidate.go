@@ -16,6 +16,7 @@ type Invalidator interface {
 type invalidation struct {
 	names          []staleName
 	nodes, parents []NodeID
+	holders        []NodeID // the directories that have a name for one of nodes
 }
 
 type staleName struct {
@@ -33,6 +34,9 @@ func (inv *invalidation) name(parent *node, name string) {
 func (inv *invalidation) node(n *node) {
 	if inv != nil && n.lookups > 0 {
 		inv.nodes = append(inv.nodes, n.id)
+		for l := n.names; l != nil; l = l.next {
+			inv.holders = append(inv.holders, l.parent.id)
+		}
 	}
 }
 
@@ -47,6 +51,12 @@ func (s *Session) invalidate(inv *invalidation) {
 	}
 	for _, n := range inv.names {
 		kernel.DropName(n.parent, n.name)
+	}
+	// A node that keeps its name needs that wait too: the kernel ignores word of a node whose
+	// lookup is still under way. It never caches the name ".", so dropping that only waits.
+	slices.Sort(inv.holders)
+	for _, id := range slices.Compact(inv.holders) {
+		kernel.DropName(id, ".")
 	}
 	slices.Sort(inv.parents)
 	for _, id := range slices.Concat(inv.nodes, slices.Compact(inv.parents)) {

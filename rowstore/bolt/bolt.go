@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -37,15 +38,19 @@ const (
 
 // DB is an open file. It implements rowstore.Backend.
 type DB struct {
-	db     *bbolt.DB
-	damage error         // found when the file was opened, which is then read-only
-	writer chan struct{} // holds a token while a transaction writes
+	db       *bbolt.DB
+	file     *os.File      // the one that db writes
+	damage   error         // found when the file was opened, which is then read-only
+	writer   chan struct{} // holds a token while a transaction writes
+	durable  atomic.Int64  // the id of the newest transaction that is known to be on the disk
+	unsynced *metaPage     // guarded by the token
 
 	mu      sync.Mutex
 	waiting []*update
 }
 
-// Open opens the file at path, which it creates if need be.
+// Open opens the file at path, which it creates if need be. It takes what the file holds as
+// durable, so after a kill the caller syncs it first.
 func Open(path string) (*DB, error) {
 	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
 		if err := build(path, func(db *bbolt.DB) error { return db.Update(createBucket) }); err != nil {
@@ -59,7 +64,7 @@ func Open(path string) (*DB, error) {
 	if err := d.Close(); err != nil {
 		return nil, err
 	}
-	if d.db, err = open(path, false); err != nil {
+	if d.db, d.file, err = open(path, false); err != nil {
 		return nil, err
 	}
 	return d, nil
@@ -68,11 +73,16 @@ func Open(path string) (*DB, error) {
 // inspect opens the file for reading and checks its pages. A write to a damaged tree could spread
 // the damage, or make bbolt run out of memory.
 func inspect(path string) (*DB, error) {
-	db, err := open(path, true)
+	db, _, err := open(path, true)
 	if err != nil {
 		return nil, err
 	}
 	d := &DB{db: db, writer: make(chan struct{}, 1)}
+	id, err := d.newest()
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	d.durable.Store(id)
 	if err := disk.CheckBoltFile(path); fault.Is(err, fault.Corrupt) {
 		d.damage = fault.New(fault.Corrupt, "%w, so the row store is read-only: copy out what you need, and restore a backup", err)
 	} else if err != nil {
@@ -89,14 +99,16 @@ func createBucket(tx *bbolt.Tx) error {
 	return err
 }
 
-func open(path string, readOnly bool) (db *bbolt.DB, err error) {
-	var file *os.File
+func open(path string, readOnly bool) (db *bbolt.DB, file *os.File, err error) {
 	opts := &bbolt.Options{
 		Timeout: lockTimeout, InitialMmapSize: initialMapping, FreelistType: bbolt.FreelistMapType, NoStatistics: true,
 		ReadOnly: readOnly,
 		OpenFile: func(name string, flag int, mode os.FileMode) (f *os.File, err error) {
-			file, err = os.OpenFile(name, flag, mode)
-			return file, err
+			f, err = os.OpenFile(name, flag, mode)
+			if file == nil { // a backup opens it again
+				file = f
+			}
+			return f, err
 		},
 	}
 	err = guard(func() (err error) {
@@ -106,7 +118,7 @@ func open(path string, readOnly bool) (db *bbolt.DB, err error) {
 	switch {
 	case err == nil:
 		db.AllocSize = growBy
-		return db, nil
+		return db, file, nil
 	case fault.Is(err, fault.Corrupt):
 		// After a panic the mapping would keep the file locked.
 		_ = syscall.Flock(int(file.Fd()), syscall.LOCK_UN)
@@ -116,7 +128,7 @@ func open(path string, readOnly bool) (db *bbolt.DB, err error) {
 	case !errors.As(err, new(syscall.Errno)) || errors.Is(err, syscall.EBADF): // bbolt tried to fill an empty file
 		err = errDamaged(err)
 	}
-	return nil, fault.WithPath(path, err)
+	return nil, nil, fault.WithPath(path, err)
 }
 
 // build makes a file with fill, and only then gives it its name: bbolt cannot open one that a
@@ -127,7 +139,7 @@ func build(path string, fill func(*bbolt.DB) error) error {
 		return err
 	}
 	defer os.Remove(temp)
-	db, err := open(temp, false)
+	db, _, err := open(temp, false)
 	if err != nil {
 		return err
 	}
@@ -160,14 +172,12 @@ func (d *DB) View(ctx context.Context, read func(rowstore.Reader) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	return guard(func() error {
-		return d.db.View(func(tx *bbolt.Tx) error {
-			bucket, err := records(tx)
-			if err != nil {
-				return err
-			}
-			return read(reader{bucket.Cursor()})
-		})
+	return d.read(func(tx *bbolt.Tx) error {
+		bucket, err := records(tx)
+		if err != nil {
+			return err
+		}
+		return read(reader{bucket.Cursor()})
 	})
 }
 
@@ -188,11 +198,9 @@ func (d *DB) Backup(path string) error {
 		return d.damage
 	}
 	return disk.Replace(path, func(w io.Writer) error {
-		return guard(func() error {
-			return d.db.View(func(tx *bbolt.Tx) error {
-				_, err := tx.WriteTo(w)
-				return err
-			})
+		return d.read(func(tx *bbolt.Tx) error {
+			_, err := tx.WriteTo(w)
+			return err
 		})
 	})
 }

@@ -73,6 +73,9 @@ func (d *DB) next() *update {
 func (d *DB) writeWaiting() {
 	group := []*update{d.next()}
 	err := guard(func() error {
+		if err := d.settle(); err != nil {
+			return err
+		}
 		tx, err := d.db.Begin(true)
 		if err != nil {
 			return err
@@ -102,7 +105,13 @@ func (d *DB) writeWaiting() {
 		if written == 0 {
 			return nil
 		}
-		return tx.Commit()
+		id := int64(tx.ID())
+		if err := tx.Commit(); err != nil {
+			_ = d.settle() // now, while the page is in the cache; each later use tries again
+			return err
+		}
+		d.durable.Store(id)
+		return nil
 	})
 	for _, u := range group {
 		// A refusal falls too, since it may rest on a write that is now undone.

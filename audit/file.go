@@ -49,16 +49,18 @@ func open(dir string, opts Options) (_ *Ledger, err error) {
 	if err := errors.Join(os.Chmod(dir, 0o700), f.Chmod(0o600), disk.SyncDir(dir)); err != nil {
 		return nil, err
 	}
-	return New(io.NewSectionReader(f, 0, info.Size()), file{f, info}, opts)
+	return New(io.NewSectionReader(f, 0, info.Size()), &file{File: f, opened: info, synced: info.Size()}, opts)
 }
 
 type file struct {
 	*os.File
 	opened os.FileInfo
+	synced int64 // how much of it is durable
+	lapsed bool  // a sync failed, and what lies past synced has yet to be written again
 }
 
 // Sync fails once the file has lost its name: no reader would ever see the line.
-func (f file) Sync() error {
+func (f *file) Sync() error {
 	named, err := os.Stat(f.Name())
 	if err != nil {
 		return err
@@ -66,7 +68,31 @@ func (f file) Sync() error {
 	if !os.SameFile(named, f.opened) {
 		return fmt.Errorf("%s was replaced while it was open: restart the daemon", f.Name())
 	}
-	return disk.SyncData(f.File)
+	if err := f.mend(named.Size()); err != nil {
+		return err
+	}
+	if err := disk.SyncData(f.File); err != nil {
+		f.lapsed = true
+		_ = f.mend(named.Size()) // now, while the bytes are in the cache; the next sync tries again
+		return err
+	}
+	f.synced = named.Size()
+	return nil
+}
+
+// mend writes a line whose sync failed over itself. Later lines chain to it, but Linux has called
+// its pages clean, so that no later sync would write them.
+func (f *file) mend(size int64) error {
+	if !f.lapsed {
+		return nil
+	}
+	inPlace, err := os.OpenFile(f.Name(), os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(io.NewOffsetWriter(inPlace, f.synced), io.NewSectionReader(f, f.synced, size-f.synced))
+	f.lapsed = err != nil
+	return errors.Join(err, inPlace.Close())
 }
 
 // Backup durably copies the ledger in dir to the directory to, which it creates.

@@ -45,6 +45,11 @@ func (n *notifier) DropNode(id staging.NodeID) {
 	n.send(fuse.NOTIFY_INVAL_INODE, bytesOf(&fuse.NotifyInvalInodeOut{Ino: uint64(id)}), nil)
 }
 
+func (n *notifier) DropAttr(id staging.NodeID) {
+	// A negative offset leaves the bytes alone.
+	n.send(fuse.NOTIFY_INVAL_INODE, bytesOf(&fuse.NotifyInvalInodeOut{Ino: uint64(id), Off: -1}), nil)
+}
+
 func (n *notifier) send(code int32, body, name []byte) {
 	n.mu.RLock()
 	defer n.mu.RUnlock()

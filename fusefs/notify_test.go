@@ -30,6 +30,39 @@ func (l *lateLookup) Lookup(cancel <-chan struct{}, h *fuse.InHeader, name strin
 	return status
 }
 
+// lateRead keeps back the answer to every read.
+type lateRead struct {
+	*filesystem
+	asked   func()
+	release chan struct{}
+}
+
+func (l *lateRead) Read(cancel <-chan struct{}, in *fuse.ReadIn, buf []byte) (fuse.ReadResult, fuse.Status) {
+	l.asked()
+	<-l.release
+	return l.filesystem.Read(cancel, in, buf)
+}
+
+// A process that is killed during such a wait never ends, and never lets go of its files.
+func TestChangeDoesNotWaitForARead(t *testing.T) {
+	f := mount(t)
+	f.put("/user/a", "old")
+	asked := make(chan struct{})
+	late := &lateRead{f.server.fs, sync.OnceFunc(func() { close(asked) }), make(chan struct{})}
+	f.server.protocol = fuse.NewProtocolServer(late, &fuse.MountOptions{})
+	reading := f.command(`test "$(cat a)" = old`)
+	must(t, reading.Start())
+	<-asked
+	giveUp := time.AfterFunc(patience/2, func() { close(late.release) })
+	f.put("/user/a", "new")
+	if !giveUp.Stop() {
+		t.Fatal("the change waited for the read")
+	}
+	close(late.release)
+	must(t, reading.Wait())
+	f.expect(`cat a`, "new")
+}
+
 func TestAnswerOvertakenByAChangeIsNotKept(t *testing.T) {
 	for name, c := range map[string]struct {
 		before, after string

@@ -9,6 +9,8 @@ type Invalidator interface {
 	DropName(parent NodeID, name string)
 	// DropNode forgets a node's attributes, and its bytes or listing.
 	DropNode(id NodeID)
+	// DropAttr forgets only a node's attributes.
+	DropAttr(id NodeID)
 }
 
 // invalidation collects what the kernel must forget after the daemon has changed the tree. A nil
@@ -58,8 +60,13 @@ func (s *Session) invalidate(inv *invalidation) {
 	for _, id := range slices.Compact(inv.holders) {
 		kernel.DropName(id, ".")
 	}
+	// A file's bytes stay: new ones come with a new node. Dropping them would wait for reads, and
+	// a daemon that is killed in that wait never ends.
+	for _, id := range inv.nodes {
+		kernel.DropAttr(id)
+	}
 	slices.Sort(inv.parents)
-	for _, id := range slices.Concat(inv.nodes, slices.Compact(inv.parents)) {
+	for _, id := range slices.Compact(inv.parents) {
 		kernel.DropNode(id)
 	}
 }

@@ -67,6 +67,7 @@ type user struct {
 type noKernel struct{}
 
 func (noKernel) DropName(NodeID, string) {}
+func (noKernel) DropAttr(NodeID)         {}
 func (noKernel) DropNode(NodeID)         {}
 
 func (w *world) session(name string) *user {

@@ -13,6 +13,16 @@ type pins struct {
 	unseen   []Ref // held at some time since the sweep began, and not yet taken by it
 }
 
+// PinnedDuring runs list, and returns all that was pinned at any time meanwhile. Sweeps wait.
+func (s *Store) PinnedDuring(list func()) []Ref {
+	s.sweeping.Lock()
+	defer s.sweeping.Unlock()
+	s.pins.watch(true)
+	defer s.pins.watch(false)
+	list()
+	return s.pins.take()
+}
+
 func (p *pins) add(b *Batch, ref Ref) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -64,12 +64,17 @@ func (s *Store) fetch(ctx context.Context, hashes []Hash, use func([]byte)) erro
 		return nil
 	}
 	b := s.Begin()
-	defer b.Release()
+	var size int64
+	defer func() {
+		b.Release()
+		s.fetched.Add(size)
+	}()
 	return s.opts.Remote.Fetch(ctx, hashes, func(h Hash, data []byte) error {
 		if len(data) > maxPiece || sha256.Sum256(data) != h || !slices.Contains(hashes, h) {
 			return fault.New(fault.Corrupt, "content %s is damaged in the shared store", h)
 		}
 		use(data)
+		size += int64(len(data))
 		if err := b.store(h, data); err != nil { // reads go on with the disk full
 			s.opts.Log.Debug("cannot cache fetched content", "error", err)
 		}
@@ -77,32 +82,34 @@ func (s *Store) fetch(ctx context.Context, hashes []Hash, use func([]byte)) erro
 	})
 }
 
+// Prefetches reports whether a file is small, and has to come from the Remote.
+func (s *Store) Prefetches(ref Ref) bool {
+	return s.opts.Remote != nil && ref.Size <= prefetchLimit && !ref.Hash.IsZero() && s.lacks(ref.Hash)
+}
+
 // Prefetch fetches, in a few batches, the small files among refs that are not here yet. Without
 // a Remote it does nothing.
-func (s *Store) Prefetch(ctx context.Context, refs []Ref) error {
-	if s.opts.Remote == nil {
-		return nil
+func (s *Store) Prefetch(ctx context.Context, refs []Ref) (err error) {
+	for len(refs) > 0 && err == nil {
+		refs, err = s.PrefetchSome(ctx, refs)
 	}
+	return err
+}
+
+// PrefetchSome is Prefetch for one batch. It returns the refs that it did not get to.
+func (s *Store) PrefetchSome(ctx context.Context, refs []Ref) ([]Ref, error) {
 	var hashes []Hash
-	var size int64
-	seen := map[Hash]bool{{}: true}
-	for _, ref := range refs {
-		if ref.Size > prefetchLimit || seen[ref.Hash] || !s.lacks(ref.Hash) {
-			continue
-		}
-		seen[ref.Hash], hashes, size = true, append(hashes, ref.Hash), size+ref.Size
-		if size >= prefetchBytes || len(hashes) == prefetchCount {
-			if err := s.fetch(ctx, hashes, func([]byte) {}); err != nil {
-				return err
-			}
-			hashes, size = nil, 0
+	seen := map[Hash]bool{}
+	for size := int64(0); len(refs) > 0 && size < prefetchBytes && len(hashes) < prefetchCount; refs = refs[1:] {
+		if ref := refs[0]; !seen[ref.Hash] && s.Prefetches(ref) {
+			seen[ref.Hash], hashes, size = true, append(hashes, ref.Hash), size+ref.Size
 		}
 	}
-	return s.fetch(ctx, hashes, func([]byte) {})
+	return refs, s.fetch(ctx, hashes, func([]byte) {})
 }
 
 // CacheFull reports whether a store with a Remote may hold more than CacheSize of content that is
-// not live, so that a sweep is due. It is cheap, and false right after a sweep.
+// not live, so that a sweep is due. It is cheap, and false after a sweep that met no fetch.
 func (s *Store) CacheFull() bool {
 	size := s.packs.total()
 	if p, end := s.writer.current(); p != nil {

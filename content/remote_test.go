@@ -117,6 +117,30 @@ func TestSweepBoundsTheCacheAndKeepsWhatIsOnlyHere(t *testing.T) {
 	}
 }
 
+func TestFetchesDuringASweepCountAsCache(t *testing.T) {
+	files := smallFiles(40, 1000)
+	s, _ := cacheOf(t, 10000, files...)
+	_, err := s.Sweep(t.Context(), func(func(Ref)) error {
+		expect(t, s, files...)
+		return nil
+	})
+	if must(t, err); !s.CacheFull() {
+		t.Fatalf("%d bytes do not call for another sweep", s.packs.total())
+	}
+}
+
+func TestPinnedDuringHasPinsThatCameAndWent(t *testing.T) {
+	s, ref := open(t, t.TempDir(), Options{}), sum([]byte("elsewhere"))
+	pinned := s.PinnedDuring(func() {
+		b := s.Begin()
+		b.Pin(ref)
+		b.Release()
+	})
+	if later := s.PinnedDuring(func() {}); len(pinned) != 1 || pinned[0] != ref || len(later) != 0 {
+		t.Fatalf("pinned %v, and later %v", pinned, later)
+	}
+}
+
 func TestPatchOfARemoteFileFetchesOnlyItsManifest(t *testing.T) {
 	data := noise(1, 3*ChunkSize)
 	s, remote := cacheOf(t, 0, data)

@@ -50,6 +50,7 @@ type Store struct {
 
 	sweeping sync.Mutex
 	uncached atomic.Int64 // the bytes that the last sweep left, less those that it kept as a cache
+	fetched  atomic.Int64 // bytes, added as each fetch lets go of its pins
 	fetches  singleflight.Group
 	ahead    chan struct{} // a slot for each chunk that is being read ahead
 

@@ -43,6 +43,7 @@ type sweep struct {
 func (s *Store) Sweep(ctx context.Context, live func(keep func(Ref)) error) (Swept, error) {
 	s.sweeping.Lock()
 	defer s.sweeping.Unlock()
+	fetched := s.fetched.Load()
 	s.pins.watch(true)
 	defer s.pins.watch(false)
 
@@ -96,7 +97,8 @@ func (s *Store) Sweep(ctx context.Context, live func(keep func(Ref)) error) (Swe
 	if err := s.index.prune(w.census); err != nil { // the entries left mislead nobody
 		s.opts.Log.Warn("cannot prune the content index", "error", err)
 	}
-	s.uncached.Store(s.packs.total() - cached)
+	// What was fetched meanwhile was spared for its pins, but it is cache all the same.
+	s.uncached.Store(max(0, s.packs.total()-cached-(s.fetched.Load()-fetched)))
 	return w.swept, err
 }
 

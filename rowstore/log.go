@@ -168,7 +168,9 @@ func (t *tx) log(c Caller, path string, limit int) ([]Commit, error) {
 // Inverse returns the changes that undo what the caller may view of a commit. It is a conflict if
 // one of those paths is no longer as the commit left it.
 func (s *Store) Inverse(ctx context.Context, c Caller, n Number) (changes ChangeSet, err error) {
-	err = s.view(ctx, func(t *tx) error {
+	// An update, as in At: another daemon must not remove the old content before this one has
+	// published that a session holds it.
+	err = s.update(ctx, func(t *tx) error {
 		paths, err := t.pathsOf(c, n)
 		if err != nil {
 			return err
@@ -178,8 +180,10 @@ func (s *Store) Inverse(ctx context.Context, c Caller, n Number) (changes Change
 		}
 		if paths, err = t.conflicts(c, changes); len(paths) > 0 {
 			return errConflict(paths)
+		} else if err != nil {
+			return err
 		}
-		return err
+		return s.spare(t, n-1)
 	})
 	if err != nil {
 		return nil, err

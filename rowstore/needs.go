@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -126,29 +127,72 @@ func (t *tx) peers() ([]peer, error) {
 	return peers, err
 }
 
+// ListNeeds returns the snapshots of a daemon's sessions, and gives keep the content that the
+// daemon needs besides.
+type ListNeeds func(keep func(content.Ref)) ([]Snapshot, error)
+
+// atRest is the horizon of a daemon that has stopped, and whose sessions therefore stay where they are.
+const atRest = Number(math.MaxInt64)
+
+// Join makes a shared store keep, until the next Publish, what this daemon last needed and all that
+// is committed from now on. For a daemon that it does not know, it keeps everything. A daemon joins
+// before it opens a session. With a store of its own, Join, Publish and Leave do nothing.
+func (s *Store) Join(ctx context.Context) error {
+	if s.shared == nil {
+		return nil
+	}
+	return s.update(ctx, func(t *tx) error {
+		var p peer
+		if err := t.get(peerKey(s.self.ID), p.decode); err != nil {
+			return err
+		}
+		st, err := t.state()
+		p.Daemon, p.seen, p.horizon = s.self, s.now(), min(p.horizon, st.head)
+		t.put(p.record())
+		return err
+	})
+}
+
 // Publish records in a shared store what this daemon needs, so that no daemon's Trim or Sweep
-// removes it. It calls sessions once, for their snapshots and the content that they need besides.
-// Until the next Publish, all that is committed from now on is kept as well. A daemon publishes
-// before it opens a session. With a store of its own, Publish does nothing.
-func (s *Store) Publish(ctx context.Context, sessions func(keep func(content.Ref)) ([]Snapshot, error)) error {
+// removes it. Until the next Publish, all that is committed from now on is kept as well.
+func (s *Store) Publish(ctx context.Context, list ListNeeds) error {
+	return s.publish(ctx, list, false)
+}
+
+// Leave is Publish for a daemon whose sessions will not move before it joins again, so that later
+// commits are not kept for it. A daemon that needs nothing is forgotten.
+func (s *Store) Leave(ctx context.Context, list ListNeeds) error { return s.publish(ctx, list, true) }
+
+func (s *Store) publish(ctx context.Context, list ListNeeds, leaving bool) error {
 	if s.shared == nil {
 		return nil
 	}
 	s.upkeep.Lock()
 	defer s.upkeep.Unlock()
 	files := fileSet{}
-	own, err := s.gather(ctx, func() ([]Snapshot, error) { return sessions(files.add) })
+	own, err := s.gather(ctx, func() ([]Snapshot, error) { return list(files.add) })
 	if err != nil {
 		return err
+	}
+	if leaving {
+		own.horizon = atRest
 	}
 	held, err := s.piecesOf(files, true)
 	if err != nil {
 		return err
 	}
 	return s.update(ctx, func(t *tx) error {
+		if leaving && len(own.snapshots) == 0 && len(held) == 0 {
+			return t.deletePeer(s.self.ID)
+		}
 		t.put(peer{Daemon: s.self, seen: s.now(), needs: s.withOpened(own)}.record())
 		return t.putHeld(s.self.ID, held)
 	})
+}
+
+func (t *tx) deletePeer(id uuid.UUID) error {
+	t.delete(peerKey(id))
+	return t.putHeld(id, nil)
 }
 
 // putHeld replaces the pieces that a daemon holds. They are filed by their first byte, so that a
@@ -207,9 +251,13 @@ type Peer struct {
 // Peers lists the daemons that share the store.
 func (s *Store) Peers(ctx context.Context) (list []Peer, err error) {
 	err = s.view(ctx, func(t *tx) error {
+		st, err := t.state()
+		if err != nil {
+			return err
+		}
 		peers, err := t.peers()
 		list = each(peers, func(p peer) Peer {
-			floor := p.horizon
+			floor := min(p.horizon, st.head)
 			for _, snap := range p.snapshots {
 				floor = min(floor, snap.Base)
 			}
@@ -232,7 +280,6 @@ func (s *Store) Forget(ctx context.Context, id uuid.UUID) error {
 		if t.fetched[peerKey(id)] == nil {
 			return fault.New(fault.NotFound, "no daemon %s shares this store", id)
 		}
-		t.delete(peerKey(id))
-		return t.putHeld(id, nil)
+		return t.deletePeer(id)
 	})
 }

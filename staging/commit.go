@@ -2,6 +2,7 @@ package staging
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/google/uuid"
@@ -87,8 +88,10 @@ func (t *Turn) Commit(req rowstore.Request) (rowstore.Result, error) {
 		s.strictRace = s.strictRace || (req.Strict || req.Approved) && fault.Is(err, fault.Conflict)
 		return result, errors.Join(err, s.record(&delta{settled: true}, foregone, nil))
 	}
-	if found, _ := t.findOutcome(); found.Commit != 0 {
+	if found, unknown := t.findOutcome(); found.Commit != 0 {
 		return found, nil
+	} else if s.Remote && fault.Is(unknown, fault.Unavailable) {
+		err = fmt.Errorf("%w; the commit may have landed: commit again once the store is back, and it lands only if it has not", err)
 	}
 	return result, err
 }

@@ -30,8 +30,11 @@ func (t *Tree) Read(id NodeID, buf []byte, off int64) (int, error) {
 	base := n.body.base
 	spans, err := n.body.readPatches(buf, off)
 	s.mu.Unlock()
+	// Outside the lock: these hash, and may have to ask a server.
+	if err == nil && len(spans) > 0 {
+		err = s.fetchAround(n, base)
+	}
 	if err == nil {
-		// Outside the lock: this hashes, and may have to ask a server.
 		err = readBase(s.Content, base, spans, buf, off)
 	}
 	return len(buf), err

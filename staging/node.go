@@ -265,6 +265,7 @@ func (s *Session) load(n *node) error {
 		}
 	}
 	n.dir.loaded, n.dir.source = true, ""
+	s.fetchRules(n)
 	return nil
 }
 

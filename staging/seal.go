@@ -171,6 +171,7 @@ func (t *Turn) storeFiles(c *cut, batch *content.Batch, progress func(done, tota
 	}
 	// Neighbours in the tree are read together later, so they are stored together.
 	slices.SortFunc(files, func(a, b *cutFile) int { return strings.Compare(a.path, b.path) })
+	t.fetchBases(files)
 	var next atomic.Int64
 	workers, ctx := errgroup.WithContext(t.ctx)
 	for range min(runtime.GOMAXPROCS(0), mostWorkers, len(files)) {

@@ -34,12 +34,18 @@ func (s *Session) Needs(ctx context.Context, keep func(content.Ref)) (rowstore.S
 }
 
 // ReadNeeds is Needs for a session that is not open.
-func ReadNeeds(_ context.Context, dir string, _ Stores, keep func(content.Ref)) (rowstore.Snapshot, error) {
+func ReadNeeds(ctx context.Context, dir string, st Stores, keep func(content.Ref)) (rowstore.Snapshot, error) {
 	tree, err := readState(dir)
 	if err != nil {
 		return rowstore.Snapshot{}, err
 	}
-	return tree.needs(keep), nil
+	snapshot := tree.needs(keep)
+	if tree.intent == nil {
+		return snapshot, nil
+	}
+	// When it is opened, the session reads what a commit whose outcome it missed has landed.
+	landed, err := st.Rows.Find(ctx, tree.intent.id)
+	return snapshot.With(landed), err
 }
 
 func (t *sealedTree) needs(keep func(content.Ref)) rowstore.Snapshot {

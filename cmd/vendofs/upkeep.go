@@ -132,6 +132,7 @@ a dash it is read from stdin, which keeps a password out of the process list.`,
 			}
 			return report(cmd.Context(), c, control.CopyStore, control.CopyStoreRequest{URL: url}, func(r control.CopyStoreResult) {
 				c.stdout.linef("Copied the store, up to commit %d.", r.Head)
+				c.stdout.linef("To move to the copy, commit nothing more: stop the daemon, and set VENDOFS_STORE to the URL.")
 			})
 		},
 	}, &cobra.Command{

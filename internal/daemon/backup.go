@@ -80,7 +80,7 @@ func (d *Daemon) backUpInto(ctx context.Context, dir string) (result control.Bac
 		func() error { return audit.Backup(d.home.path(ledgerDir), filepath.Join(dir, ledgerDir)) },
 		func() error { return d.stores.Content.Backup(filepath.Join(dir, contentDir)) },
 		func() error { return d.home.copyIfThere(settingsFile, dir) },
-		func() error { return d.home.copyIfThere(storeFile, dir) },
+		func() error { return d.home.backUpBinding(dir) },
 		ctx.Err,
 		// The format goes last: without it, no daemon takes an unfinished backup for a data directory.
 		func() error { return errors.Join(writeFormat(dir), disk.SyncDir(filepath.Dir(dir))) },

@@ -103,6 +103,7 @@ func (d *Daemon) land(ctx context.Context, l approval.Landing) (result rowstore.
 func (d *Daemon) committed(s *session, result rowstore.Result, err error) {
 	d.metrics.countCommit(result, err)
 	if result.Commit != 0 {
+		d.noteCached()
 		d.log.Info("committed", "session", s.name(), "commit", result.Commit, "paths", len(result.Changed))
 	}
 }

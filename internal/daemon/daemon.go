@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/google/uuid"
 	"gopkg.in/natefinch/lumberjack.v2"
 
 	"vendofs/audit"
@@ -33,13 +34,15 @@ const homeWatch = 2 * time.Second
 
 // Daemon serves one data directory.
 type Daemon struct {
+	id       uuid.UUID // among those that share a store
 	home     home
 	settings settings
 	log      *slog.Logger
 	started  time.Time
 
 	stores    staging.Stores
-	embedded  *bolt.DB // nil if the rows are on a server
+	embedded  *bolt.DB      // nil if the rows are on a server
+	cached    chan struct{} // holds a token if the cache of such a server may have grown
 	ledger    *audit.Ledger
 	desk      *approval.Desk
 	sessions  *registry
@@ -74,13 +77,17 @@ func Start(ctx context.Context, cfg Config) (*Daemon, error) {
 		return nil, errors.Join(err, d.stop())
 	}
 	d.collector.start(d)
+	if d.stores.Remote {
+		go d.inBackground(d.publishWhenDue)
+		go d.inBackground(d.evictWhenFull)
+	}
 	d.log.Info("daemon started", "version", control.Version, "pid", os.Getpid(), "took", time.Since(d.started))
 	return d, nil
 }
 
 // load opens all that the data directory holds, and serves nothing yet.
 func load(ctx context.Context, cfg Config) (*Daemon, error) {
-	d := &Daemon{started: time.Now(), sessions: newRegistry(), metrics: newMeters()}
+	d := &Daemon{started: time.Now(), sessions: newRegistry(), metrics: newMeters(), cached: make(chan struct{}, 1)}
 	var err error
 	if d.settings, err = loadSettings(cfg.Home, cfg.Flags); err != nil {
 		return nil, err
@@ -222,6 +229,9 @@ func (d *Daemon) shutDown() error {
 		s.mu.Unlock()
 	}
 	err = errors.Join(err, d.scopes.closeIdle(0))
+	if d.desk != nil && err == nil && !d.home.lost() { // or else what the sessions need is not known
+		d.leave()
+	}
 	d.warn("stopping", err)
 	d.log.Info("daemon stopped")
 	for _, closer := range slices.Backward(d.closers) {

@@ -62,7 +62,7 @@ func (d *Daemon) collectWhenDue() {
 		d.warn("cannot close a history", d.scopes.closeIdle(unloadAfter))
 		last, files := d.collector.last.Load(), d.stores.Content
 		grown := files.Size()-last.size >= max(minGrowth, last.size/2)
-		if grown || time.Since(last.when) >= every || last.err == nil && files.CacheFull() {
+		if grown || time.Since(last.when) >= every || fault.Is(last.err, fault.Unavailable) {
 			_, _ = d.collect(d.ctx) // it logs, and leaves its error for `daemon status`
 		}
 	}
@@ -81,13 +81,9 @@ func (d *Daemon) collect(ctx context.Context) (result control.GCResult, err erro
 
 	// The trim ends before the sweep begins, since a revert may take up an old revision until then.
 	// On a full disk the trim fails, and the sweep may yet make room.
-	keep := rowstore.Retention{Revisions: d.settings.keepRevisions, Deleted: d.settings.keepDeleted}
-	var untrimmed error
-	result.Revisions, untrimmed = d.stores.Rows.Trim(ctx, keep, func() ([]rowstore.Snapshot, error) {
-		return d.sessionNeeds(ctx, func(content.Ref) {})
-	})
-	swept, err := d.stores.Content.Sweep(ctx, func(keep func(content.Ref)) error { return d.liveContent(ctx, keep) })
-	result.Pieces, result.Bytes = swept.Pieces, swept.Bytes
+	untrimmed := d.trim(ctx, &result)
+	swept, err := d.sweepContent(ctx)
+	result.Pieces, result.Bytes = result.Pieces+swept.Pieces, result.Bytes+swept.Bytes
 	if err == nil {
 		err = untrimmed
 	}
@@ -106,11 +102,41 @@ func (d *Daemon) collect(ctx context.Context) (result control.GCResult, err erro
 	return result, nil
 }
 
-// liveContent lists everything in the order in which content moves: from sessions to checkpoints,
-// questions and rows. What moves the other way is pinned by whoever moves it.
-func (d *Daemon) liveContent(ctx context.Context, keep func(content.Ref)) error {
-	if _, err := d.sessionNeeds(ctx, keep); err != nil {
+// trim applies retention to the row store, and to the content that a shared one holds.
+func (d *Daemon) trim(ctx context.Context, result *control.GCResult) (err error) {
+	rows := d.stores.Rows
+	if err := rows.Publish(ctx, d.listNeeds(ctx)); err != nil {
 		return err
+	}
+	keep := rowstore.Retention{Revisions: d.settings.keepRevisions, Deleted: d.settings.keepDeleted}
+	result.Revisions, err = rows.Trim(ctx, keep, func() ([]rowstore.Snapshot, error) {
+		return d.sessionNeeds(ctx, func(content.Ref) {})
+	})
+	if err != nil {
+		return err
+	}
+	swept, err := rows.Sweep(ctx)
+	result.Pieces, result.Bytes = swept.Pieces, swept.Bytes
+	return err
+}
+
+// sweepContent deletes content from this disk. That of a shared store's rows can be fetched again.
+func (d *Daemon) sweepContent(ctx context.Context) (content.Swept, error) {
+	return d.stores.Content.Sweep(ctx, func(keep func(content.Ref)) error {
+		if _, err := d.ownNeeds(ctx, keep); err != nil || d.stores.Remote {
+			return err
+		}
+		return d.stores.Rows.LiveContent(ctx, keep)
+	})
+}
+
+// ownNeeds gives keep all the content that is needed besides that of rows, and returns the sessions'
+// snapshots. It goes in the order in which content moves: from sessions to checkpoints and
+// questions, and then to rows. What moves the other way is pinned by whoever moves it.
+func (d *Daemon) ownNeeds(ctx context.Context, keep func(content.Ref)) ([]rowstore.Snapshot, error) {
+	snapshots, err := d.sessionNeeds(ctx, keep)
+	if err != nil {
+		return nil, err
 	}
 	for _, s := range d.sessions.all() {
 		s.mu.Lock()
@@ -119,10 +145,10 @@ func (d *Daemon) liveContent(ctx context.Context, keep func(content.Ref)) error 
 			err = s.history.live(keep)
 		}
 		if s.mu.Unlock(); err != nil {
-			return fmt.Errorf("the history of the session %q: %w", s.name(), err)
+			return nil, fmt.Errorf("the history of the session %q: %w", s.name(), err)
 		}
 	}
-	err := d.eachScope(func(name string, s *scope) error {
+	err = d.eachScope(func(name string, s *scope) error {
 		if err := s.live(keep); err != nil {
 			return fmt.Errorf("the scope %q: %w", name, err)
 		}
@@ -131,10 +157,7 @@ func (d *Daemon) liveContent(ctx context.Context, keep func(content.Ref)) error 
 	if err == nil {
 		err = d.desk.LiveContent(keep)
 	}
-	if err == nil {
-		err = d.stores.Rows.LiveContent(ctx, keep)
-	}
-	return err
+	return snapshots, err
 }
 
 // sessionNeeds gives keep the content that sessions hold, and returns their snapshots.

@@ -31,7 +31,11 @@ func explain(ctx context.Context, err error) error {
 	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
 		return explainRefusal(refusal)
 	}
-	return fault.New(fault.Unavailable, "Postgres cannot be reached: %w", cause(err))
+	return errUnreachable(cause(err))
+}
+
+func errUnreachable(cause error) error {
+	return fault.New(fault.Unavailable, "Postgres cannot be reached: %w", cause)
 }
 
 func explainRefusal(e *pgconn.PgError) error {

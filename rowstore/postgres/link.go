@@ -19,6 +19,9 @@ type link struct {
 
 // borrow runs use on a connection, and once more on a new one if the first had died in the pool.
 func (d *DB) borrow(ctx context.Context, pool *pgxpool.Pool, use func(*link) error) error {
+	if d.silent.Load() { // a mount serves most requests in turn, so each wait would hold up all its programs
+		return errUnreachable(errSilent)
+	}
 	for first := true; ; first = false {
 		l := &link{db: d, ctx: ctx, pending: &pgx.Batch{}}
 		err := d.within(ctx, func(ctx context.Context) (err error) {

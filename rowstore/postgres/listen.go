@@ -38,7 +38,7 @@ func (d *DB) listen(changed func()) (worked bool) {
 		conn, err = pgx.ConnectConfig(ctx, d.config)
 		return err
 	})
-	if err != nil {
+	if d.silent.Store(errors.Is(err, errSilent)); err != nil {
 		return false
 	}
 	defer d.within(d.ctx, conn.Close) //nolint:errcheck // closed whatever it returns

@@ -3,12 +3,7 @@
 package postgres_test
 
 import (
-	"bytes"
 	"context"
-	"io"
-	"net"
-	"net/url"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -21,58 +16,13 @@ import (
 	"vendofs/rowstore/postgres/pgtest"
 )
 
-// network stands between a daemon and the server, and loses the server's answers on demand.
-type network struct {
-	url        string
-	cut        atomic.Bool // every connection breaks at its next answer
-	silent     atomic.Bool // answers vanish
-	loseCommit atomic.Bool // the connection breaks at the next answer that a record was written and committed
-}
-
-func newNetwork(t *testing.T, database string) *network {
-	listener := must(net.Listen("tcp", "127.0.0.1:0"))
-	t.Cleanup(func() { _ = listener.Close() })
-	address := must(url.Parse(database))
-	server := address.Host
-	address.Host = listener.Addr().String()
-	n := &network{url: address.String()}
-	go func() {
-		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
-			go n.relay(client, server)
-		}
-	}()
-	return n
-}
-
-func (n *network) relay(client net.Conn, address string) {
-	defer client.Close()
-	server, err := net.Dial("tcp", address)
-	if err != nil {
-		return
-	}
-	go func() {
-		_, _ = io.Copy(server, client)
-		_ = server.Close()
-	}()
-	for answer := make([]byte, 1<<16); ; {
-		size, err := server.Read(answer)
-		committed := bytes.Contains(answer[:size], []byte("NOTIFY\x00")) && bytes.Contains(answer[:size], []byte("COMMIT\x00"))
-		if err != nil || n.cut.Load() || committed && n.loseCommit.Swap(false) {
-			return
-		}
-		if !n.silent.Load() {
-			_, _ = client.Write(answer[:size])
-		}
-	}
-}
-
 func TestPostgresCommitWhoseAnswerIsLostLandsOnce(t *testing.T) {
-	network := newNetwork(t, pgtest.NewDatabase(t))
-	w := daemon(t, network.url)
+	network := pgtest.NewNetwork(t, pgtest.NewDatabase(t))
+	w := daemon(t, network.URL)
 	ann := w.Member("ann")
 	req := ann.Request(tree{"/user/a": "1"})
 	req.ID = uuid.New()
-	network.loseCommit.Store(true)
+	network.LoseCommit.Store(true)
 	w.Fails(second(ann.Send(req)), fault.Unavailable)
 	w.Equal(must(w.Store.Find(t.Context(), req.ID)), rowstore.Number(1))
 	w.Fails(second(ann.Send(req)), fault.Exists)
@@ -80,11 +30,11 @@ func TestPostgresCommitWhoseAnswerIsLostLandsOnce(t *testing.T) {
 }
 
 func TestPostgresThatFallsSilentFailsCallsInTime(t *testing.T) {
-	network := newNetwork(t, pgtest.NewDatabase(t))
-	w := conformance.NewWorld(t, must(postgres.Open(t.Context(), network.url, postgres.Options{Timeout: 2 * time.Second})))
+	network := pgtest.NewNetwork(t, pgtest.NewDatabase(t))
+	w := conformance.NewWorld(t, must(postgres.Open(t.Context(), network.URL, postgres.Options{Timeout: 2 * time.Second})))
 	ann := w.Member("ann")
 	req := ann.Request(tree{"/user/a": "-> x"})
-	network.silent.Store(true)
+	network.Silent.Store(true)
 	began := time.Now()
 	failures := make(chan error)
 	for range 10 { // more than there are connections
@@ -95,7 +45,15 @@ func TestPostgresThatFallsSilentFailsCallsInTime(t *testing.T) {
 		w.Fails(<-failures, fault.Unavailable, "did not answer")
 	}
 	w.Equal(time.Since(began) < 10*time.Second, true)
-	network.silent.Store(false)
+	// Once the listener has noticed too, calls no longer wait.
+	for took := time.Hour; took > time.Second; {
+		asked := time.Now()
+		w.Fails(second(w.Store.Newest(t.Context())), fault.Unavailable, "did not answer")
+		if took = time.Since(asked); time.Since(began) > 30*time.Second {
+			t.Fatal("each call still waits for a server that is known to be silent")
+		}
+	}
+	network.Silent.Store(false)
 	for second(w.Store.Newest(t.Context())) != nil && time.Since(began) < time.Minute {
 		time.Sleep(10 * time.Millisecond)
 	}
@@ -118,9 +76,9 @@ func TestPostgresRestartLosesNothingAndNeedsNoRestart(t *testing.T) {
 
 func TestPostgresWatchMissesNothingAcrossAReconnect(t *testing.T) {
 	url := pgtest.NewDatabase(t)
-	network := newNetwork(t, url)
+	network := pgtest.NewNetwork(t, url)
 	// With so long a limit, only a notification or a reconnect can wake the watch.
-	watcher := conformance.NewWorld(t, must(postgres.Open(t.Context(), network.url, postgres.Options{Timeout: time.Hour})))
+	watcher := conformance.NewWorld(t, must(postgres.Open(t.Context(), network.URL, postgres.Options{Timeout: time.Hour})))
 	writer := daemon(t, url).Member("ann")
 
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
@@ -136,10 +94,10 @@ func TestPostgresWatchMissesNothingAcrossAReconnect(t *testing.T) {
 		writer.Edit("/user/a", n, n)
 		watcher.Equal(<-seen, rowstore.Number(n+1))
 	}
-	network.cut.Store(true)
+	network.Cut.Store(true)
 	writer.Edit("/user/a", 3, 4)
 	watcher.Fails(second(watcher.Store.Newest(ctx)), fault.Unavailable)
-	network.cut.Store(false)
+	network.Cut.Store(false)
 	watcher.Equal([]rowstore.Number{<-seen, <-seen}, []rowstore.Number{3, 4})
 	cancel()
 	watcher.Equal(<-seen, rowstore.Number(0))

@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
@@ -62,6 +63,7 @@ type DB struct {
 	ctx       context.Context // ends with Close
 	cancel    context.CancelFunc
 	listeners sync.WaitGroup
+	silent    atomic.Bool // the listener's last attempt to connect got no answer
 }
 
 // Open connects to the database at url.

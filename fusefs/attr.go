@@ -20,6 +20,9 @@ func nodeOf(h *fuse.InHeader) staging.NodeID { return staging.NodeID(h.NodeId) }
 // fillEntry describes what a name refers to. With a zero ID, the kernel caches that it is absent.
 func fillEntry(out *fuse.EntryOut, a *staging.Attr) {
 	out.NodeId, out.EntryValid, out.AttrValid = uint64(a.ID), cacheSeconds, cacheSeconds
+	if a.ID == 0 && !cachesAbsence() {
+		out.EntryValid = 0
+	}
 	fillAttr(&out.Attr, a)
 }
 

@@ -70,6 +70,10 @@ func TestKernelCachesEverything(t *testing.T) {
 	f.requestsFor(look)
 	caused := f.requestsFor(look)
 	delete(caused, "statfs") // which has no cache
+	if !cachesAbsence() {
+		caused["lookup"]--
+		maps.DeleteFunc(caused, func(_ string, n uint64) bool { return n == 0 })
+	}
 	if len(caused) > 0 {
 		t.Errorf("a warm tree caused %v", caused)
 	}

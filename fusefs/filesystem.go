@@ -100,12 +100,7 @@ func (fs *filesystem) Read(_ <-chan struct{}, in *fuse.ReadIn, buf []byte) (fuse
 }
 
 func (fs *filesystem) Write(_ <-chan struct{}, in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
-	id := nodeOf(&in.InHeader)
-	err := fs.tree.Write(id, data, int64(in.Offset), in.WriteFlags&fuse.WRITE_KILL_SUIDGID != 0)
-	if err != nil {
-		// The refused bytes are in the page cache already. Dropping them waits for this answer.
-		go fs.kernel.DropNode(id)
-	}
+	err := fs.tree.Write(nodeOf(&in.InHeader), data, int64(in.Offset), in.WriteFlags&fuse.WRITE_KILL_SUIDGID != 0)
 	return uint32(len(data)), fs.status(&in.InHeader, err)
 }
 

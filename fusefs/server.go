@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 	"unsafe"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -21,6 +22,8 @@ const (
 
 	// A read of this size takes longer than waking another thread for it.
 	largeRead = 128 << 10
+
+	dropWait = 250 * time.Millisecond
 
 	// rootAlias is the root's id as go-fuse gets to see it. Under the real one, go-fuse answers
 	// for a file of its own, ".go-fuse-epoll-hack". A NodeID drops the high bit again.
@@ -173,8 +176,39 @@ func (s *server) answer(request, out []byte) {
 	if n == 0 {
 		return // FORGET has none
 	}
-	if err := s.dev.reply(out[:n]); err != nil {
-		s.fs.log.Error("the kernel refused a reply", "opcode", header.Opcode, "error", err)
+	if header.Opcode == opWrite && view[fuse.OutHeader](out).Status != 0 {
+		write, refusal := *view[fuse.WriteIn](request), slices.Clone(out[:n])
+		s.aside.Go(func() {
+			s.dropRefused(&write)
+			s.reply(opWrite, refusal)
+		})
+		return
+	}
+	s.reply(header.Opcode, out[:n])
+}
+
+func (s *server) reply(opcode uint32, answer []byte) {
+	if err := s.dev.reply(answer); err != nil {
+		s.fs.log.Error("the kernel refused a reply", "opcode", opcode, "error", err)
+	}
+}
+
+// dropRefused takes the bytes of a failed write out of the page cache, where the kernel has put
+// them already. If they lie within the file, that comes before the answer, or the writer could
+// read them back. But the kernel keeps a last page that it has not read locked until the answer,
+// and does not say so: hence the bound on the wait. Such a page is never shown.
+func (s *server) dropRefused(write *fuse.WriteIn) {
+	id, dropped := nodeOf(&write.InHeader), make(chan struct{})
+	go func() {
+		defer close(dropped)
+		s.fs.kernel.DropNode(id)
+	}()
+	if a, err := s.fs.tree.Attr(id); err != nil || int64(write.Offset) >= a.Size || write.WriteFlags&fuse.WRITE_CACHE != 0 {
+		return
+	}
+	select {
+	case <-dropped:
+	case <-time.After(dropWait):
 	}
 }
 

@@ -44,6 +44,7 @@ type DB struct {
 	writer   chan struct{} // holds a token while a transaction writes
 	durable  atomic.Int64  // the id of the newest transaction that is known to be on the disk
 	unsynced *metaPage     // guarded by the token
+	reading  sync.RWMutex  // held by each read transaction; taken after the token
 
 	mu      sync.Mutex
 	waiting []*update

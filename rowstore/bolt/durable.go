@@ -15,6 +15,8 @@ import (
 // read runs use on the newest state that is durable.
 func (d *DB) read(use func(*bbolt.Tx) error) error {
 	return guard(func() error {
+		d.reading.RLock()
+		defer d.reading.RUnlock()
 		tx, err := d.db.Begin(false)
 		if err == nil && int64(tx.ID()) > d.durable.Load() {
 			_ = tx.Rollback() // the writer may need to grow the mapping
@@ -28,10 +30,14 @@ func (d *DB) read(use func(*bbolt.Tx) error) error {
 	})
 }
 
+// beginBetweenWrites lets go of the caller's hold on reading until no write is under way.
 func (d *DB) beginBetweenWrites() (*bbolt.Tx, error) {
+	d.reading.RUnlock()
 	d.writer <- struct{}{}
 	defer func() { <-d.writer }()
-	if err := d.settle(); err != nil {
+	err := guard(d.settle)
+	d.reading.RLock()
+	if err != nil {
 		return nil, err
 	}
 	return d.db.Begin(false)
@@ -68,6 +74,9 @@ func (d *DB) settle() error {
 	if err != nil {
 		return fmt.Errorf("the row store's last write is not on the disk yet: %w", err)
 	}
+	// The pages that it replaced are free at once, though older readers may still be using them.
+	d.reading.Lock()
+	defer d.reading.Unlock()
 	d.durable.Store(d.unsynced.id)
 	d.unsynced = nil
 	return nil

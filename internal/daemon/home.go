@@ -140,9 +140,16 @@ func (h home) prepare() error {
 		return err
 	}
 	if fresh {
-		if err := errors.Join(writeFormat(h.dir), disk.SyncDir(filepath.Dir(h.dir))); err != nil {
+		// The format goes last, since the next start does none of this again once that is there.
+		if err := disk.SyncAncestors(h.dir); err != nil {
 			return err
 		}
+		if err := writeFormat(h.dir); err != nil {
+			return err
+		}
+	}
+	if err := h.syncIfAbandoned(); err != nil {
+		return err
 	}
 	for _, dir := range []string{sessionsDir, scopesDir, runDir} {
 		if err := os.MkdirAll(h.path(dir), 0o700); err != nil {
@@ -150,6 +157,36 @@ func (h home) prepare() error {
 		}
 	}
 	return disk.SyncDir(h.dir)
+}
+
+// syncIfAbandoned makes durable all that a daemon which was killed had only written. It is in the
+// kernel's cache, where this one would find it and build on it. The lock's file is empty unless a
+// daemon holds it or has abandoned it: a length takes no room on a full disk.
+func (h home) syncIfAbandoned() error {
+	info, err := h.lock.Stat()
+	if err != nil {
+		return err
+	} else if info.Size() == 0 {
+		return h.lock.Truncate(1)
+	}
+	return filepath.WalkDir(h.dir, func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case path == h.path(runDir):
+			return fs.SkipDir
+		case err == nil && (entry.IsDir() || entry.Type().IsRegular()):
+			err = disk.SyncFile(path)
+		}
+		if errors.Is(err, fs.ErrPermission) {
+			return nil // reported by whatever needs it, and no reason to stop the rest
+		}
+		return err
+	})
+}
+
+// release frees the data directory after an orderly stop.
+func (h home) release() error {
+	_ = h.lock.Truncate(0) // at worst the next start syncs everything
+	return h.lock.Close()
 }
 
 func writeFormat(dir string) error {

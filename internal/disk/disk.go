@@ -39,13 +39,29 @@ func StartWriteback(f *os.File, at, n int64) {
 	}
 }
 
-// SyncDir makes the names in a directory durable.
-func SyncDir(dir string) error {
-	f, err := os.Open(dir)
+// SyncFile makes the file at path durable, but not its name.
+func SyncFile(path string) error {
+	f, err := os.Open(path)
 	if err != nil {
 		return err
 	}
 	return errors.Join(f.Sync(), f.Close())
+}
+
+// SyncDir makes the names in a directory durable.
+func SyncDir(dir string) error { return SyncFile(dir) }
+
+// SyncAncestors makes the names that lead to dir durable, any of which may be new.
+func SyncAncestors(dir string) error {
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if unix.Access(filepath.Dir(dir), unix.R_OK|unix.W_OK) != nil {
+			break // so this user did not make dir, or anything above it
+		}
+		if err := SyncDir(filepath.Dir(dir)); err != nil && !errors.Is(err, unix.EINVAL) {
+			return err
+		}
+	}
+	return nil
 }
 
 // MakeDir durably creates a private directory in one that exists. It may be there already.

@@ -40,15 +40,16 @@ type extent struct {
 
 // source is where bytes lie in the journal.
 type source struct {
-	segment *segment
-	at      int64 // or hole
+	segment    *segment
+	at         int64 // of their record's body, or hole
+	size, into int32 // that body's length, and where in it they start
 }
 
 const hole = -1
 
 func (src source) skip(n int64) source {
 	if src.at != hole {
-		src.at += n
+		src.into += int32(n)
 	}
 	return src
 }
@@ -186,6 +187,7 @@ func (b *body) rebase(ref content.Ref) {
 // base. It returns the ranges that do, for readBase.
 func (b *body) readPatches(buf []byte, off int64) ([]span, error) {
 	var fromBase []span
+	var journal journalReader
 	done, end := off, off+int64(len(buf))
 	gapUpTo := func(next int64) {
 		kept := min(max(b.keep, done), next)
@@ -204,7 +206,7 @@ func (b *body) readPatches(buf []byte, off int64) ([]span, error) {
 					break
 				}
 				gapUpTo(start)
-				if err := e.skip(start - origin - int64(e.start)).read(buf[start-off : stop-off]); err != nil {
+				if err := journal.read(e.skip(start-origin-int64(e.start)), buf[start-off:stop-off]); err != nil {
 					return nil, err
 				}
 				done = stop
@@ -215,13 +217,25 @@ func (b *body) readPatches(buf []byte, off int64) ([]span, error) {
 	return fromBase, nil
 }
 
-func (src source) read(buf []byte) error {
+// journalReader verifies each record that it reads from. It remembers the large ones, which later
+// writes may have cut into many extents.
+type journalReader struct{ verified []source }
+
+func (r *journalReader) read(src source, buf []byte) error {
+	const large = 32 << 10
 	if src.at == hole {
 		clear(buf)
 		return nil
 	}
-	_, err := src.segment.log.ReadAt(buf, src.at)
-	return err
+	if src.size >= large {
+		record := source{segment: src.segment, at: src.at}
+		if slices.Contains(r.verified, record) {
+			_, err := src.segment.log.ReadAt(buf, src.at+int64(src.into))
+			return err
+		}
+		r.verified = append(r.verified, record)
+	}
+	return src.segment.log.ReadChecked(buf, src.at, int(src.size), int(src.into))
 }
 
 // readBase fills the ranges that readPatches left.

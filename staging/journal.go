@@ -29,6 +29,7 @@ type journal struct {
 	removed  []*segment // off the disk but open, since a file that was unlinked reads from them
 	closed   bool
 	head     disk.Encoder
+	room     room
 }
 
 // segment is one file of the journal. Its first record is the length of the segment before it,
@@ -46,6 +47,9 @@ func segmentPath(dir string, number uint64) string {
 
 // append adds a record, and returns where data lies.
 func (j *journal) append(o *op, data []byte) (source, error) {
+	if err := j.room.take(j.dir, len(data)); err != nil {
+		return source{}, err
+	}
 	if j.current == nil || j.current.log.Broken() {
 		if err := j.startSegment(); err != nil {
 			return source{}, err
@@ -54,7 +58,7 @@ func (j *journal) append(o *op, data []byte) (source, error) {
 	j.head = j.head[:0]
 	o.encode(&j.head)
 	at, err := j.current.log.Append(j.head, data)
-	return source{j.current, at + int64(len(j.head))}, err
+	return source{j.current, at, int32(len(j.head) + len(data)), int32(len(j.head))}, err
 }
 
 func (j *journal) startSegment() error {
@@ -126,7 +130,10 @@ func (j *journal) weight() (size, live int64) {
 
 // wasteful reports whether a seal would free enough to be worth doing unasked.
 func (j *journal) wasteful() bool {
-	const slack = 256 << 20
+	slack := int64(256 << 20)
+	if j.room.short {
+		slack = reserve
+	}
 	size, live := j.weight()
 	return size-live > max(slack, live)
 }
@@ -217,7 +224,7 @@ func (s *Session) replaySegment() (err error) {
 		if o.code == opWrite {
 			o.length = int64(r.Left())
 		}
-		return s.replay(o, source{seg, at + int64(len(record)-r.Left())})
+		return s.replay(o, source{seg, at, int32(len(record)), int32(len(record) - r.Left())})
 	})
 	if err != nil {
 		return err

@@ -102,14 +102,11 @@ func (s *Session) perform(o *op, on operands, data []byte) error {
 		o.atime = o.time
 	}
 	src, err := s.journal.append(o, data)
-	if err != nil {
-		return err
+	if err == nil {
+		s.apply(o, on, src)
 	}
-	s.apply(o, on, src)
-	if s.journal.wasteful() {
-		s.sealSoon()
-	}
-	return nil
+	s.sealIfWasteful()
+	return err
 }
 
 func (s *Session) apply(o *op, on operands, src source) {
@@ -142,7 +139,7 @@ func (s *Session) apply(o *op, on operands, src source) {
 	case opPunch:
 		for _, index := range on.chunksWithData {
 			start, end := max(o.offset, index*content.ChunkSize), min(o.offset+o.length, (index+1)*content.ChunkSize)
-			n.body.write(start, end-start, source{src.segment, hole})
+			n.body.write(start, end-start, source{segment: src.segment, at: hole})
 		}
 		n.mtime = o.time
 	}

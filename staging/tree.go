@@ -181,6 +181,7 @@ func (t *Tree) Forget(id NodeID, count uint64) {
 	if n := s.nodes[id]; n != nil && id != RootID {
 		n.lookups -= min(count, n.lookups)
 		s.release(n)
+		s.sealIfWasteful()
 	}
 }
 

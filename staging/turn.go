@@ -77,6 +77,13 @@ func (s *Session) tidy() {
 	}
 }
 
+// sealIfWasteful is called, with mu, when bytes of the journal may have gone out of use.
+func (s *Session) sealIfWasteful() {
+	if s.journal.wasteful() {
+		s.sealSoon()
+	}
+}
+
 // sealSoon seals in the background, so that the journal can be cut.
 func (s *Session) sealSoon() {
 	const pauseAfterFailure = 5 * time.Second

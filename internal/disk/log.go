@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -182,7 +183,7 @@ func replay(f *os.File, visit Visit) (intact, length int64, err error) {
 		intact += frameSize + size
 	}
 	if intact < durable {
-		return intact, length, fault.New(fault.Corrupt, "%s is damaged at byte %d", f.Name(), intact)
+		return intact, length, errDamagedLog(f.Name(), intact)
 	}
 	return intact, length, nil
 }
@@ -271,7 +272,37 @@ func (l *Log) Broken() bool {
 // StartWriteback asks the kernel to begin writing a range out, so that a later Sync has less to do.
 func (l *Log) StartWriteback(at, n int64) { StartWriteback(l.file, at, n) }
 
-// ReadAt reads from the log's file, at an offset that Append or a replay gave.
+// ReadChecked fills p with the bytes that lie skip bytes into the body of a record, and verifies
+// the whole record. Append or a replay gave the body's place and size.
+func (l *Log) ReadChecked(p []byte, at int64, size, skip int) error {
+	around := buffers.Get().(*[]byte)
+	defer buffers.Put(around)
+	*around = slices.Grow((*around)[:0], frameSize+size-len(p))[:frameSize+size-len(p)]
+	before, after := (*around)[:frameSize+skip], (*around)[frameSize+skip:]
+	raw, err := l.file.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var n int
+	if closed := raw.Control(func(fd uintptr) { n, err = unix.Preadv(int(fd), [][]byte{before, p, after}, at-frameSize) }); closed != nil {
+		return closed
+	} else if err != nil {
+		return &os.PathError{Op: "read", Path: l.path, Err: err}
+	}
+	if n != frameSize+size || Checksum(before[:4], before[frameSize:], p, after) != binary.LittleEndian.Uint32(before[4:]) {
+		clear(p)
+		return errDamagedLog(l.path, at-frameSize)
+	}
+	return nil
+}
+
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
+func errDamagedLog(path string, at int64) error {
+	return fault.New(fault.Corrupt, "%s is damaged at byte %d", path, at)
+}
+
+// ReadAt reads from the log's file, unchecked, at an offset that Append or a replay gave.
 func (l *Log) ReadAt(p []byte, at int64) (int, error) { return l.file.ReadAt(p, at) }
 
 // Size returns the length of the log's file.

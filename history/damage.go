@@ -48,6 +48,19 @@ func (t *timeline) salvage() *timeline {
 	return rest
 }
 
+// Doubt durably notes that the tree is about to lose changes without reporting them, so that the
+// next capture reads every tracked path.
+func (s *Scope) Doubt() error {
+	s.using.Lock()
+	defer s.using.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.line.chains) == 0 {
+		return nil
+	}
+	return s.write(record{op: opUnsure})
+}
+
 // setAside gives a damaged log a second name before it is replaced.
 func (s *Scope) setAside() error {
 	if s.unsound == nil {

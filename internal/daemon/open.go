@@ -16,6 +16,7 @@ import (
 
 	"vendofs/control"
 	"vendofs/fault"
+	"vendofs/history"
 	"vendofs/mounts"
 	"vendofs/rowstore"
 	"vendofs/staging"
@@ -188,6 +189,9 @@ func (s *session) resume(ctx context.Context, o opening) (control.Session, error
 
 // salvage loads a damaged session with what precedes the damage, and returns the copies that it kept.
 func (s *session) salvage(ctx context.Context) ([]string, error) {
+	if err := s.history.use((*history.Scope).Doubt); err != nil {
+		return nil, err
+	}
 	kept, err := staging.Salvage(s.path(stagingDir))
 	if err != nil {
 		return nil, err

@@ -7,8 +7,6 @@ import (
 	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
-
-	"vendofs/fault"
 )
 
 // Kind is what stands at a path.
@@ -50,7 +48,7 @@ func WritePatch(w io.Writer, path string, from, to Side) (Stat, error) {
 	}
 	for _, step := range steps {
 		if err := p.add(step[0], step[1]); err != nil {
-			return Stat{}, fault.WithPath(path, err)
+			return Stat{}, err
 		}
 	}
 	_, err := p.out.WriteTo(w)

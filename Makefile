@@ -21,7 +21,7 @@ INTEGRATION := $(AS_ROOT) -parallel 4 -timeout 20m
 POSTGRES_FILES = $(shell grep -rlE '^//go:build ([^!]* )?postgres' --include='*_test.go' .)
 POSTGRES_TESTS = $(shell sed -nE 's/^func (Test\w+).*/\1/p' $(POSTGRES_FILES) </dev/null | paste -sd'|')
 
-.PHONY: help build demo test test-postgres lint linter soak fuzz bench install uninstall dist clean
+.PHONY: help build demo test test-postgres lint linter soak fuzz fixture bench install uninstall dist clean
 
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' Makefile
@@ -68,6 +68,10 @@ fuzz: ## fuzz each parser for FUZZTIME
 	@grep -rEo --include='*_test.go' '^func Fuzz\w+' . | while IFS=': ' read -r file _ name; do \
 		(set -x; go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) "$${file%/*}") || exit; \
 	done
+
+fixture: ## make the test fixture of the present storage format anew
+	@scripts/setup test
+	$(TEST) $(AS_ROOT) ./integration -run '^TestFormatFixturesOpen$$' -write-fixture
 
 bench: build ## measure beside fuse-overlayfs and git; BENCH='-rows untar -runs 5' narrows it
 	@scripts/setup bench postgres

@@ -82,10 +82,13 @@ func (s *Store) fetch(ctx context.Context, hashes []Hash, use func([]byte)) erro
 	})
 }
 
-// Prefetches reports whether a file is small, and has to come from the Remote.
-func (s *Store) Prefetches(ref Ref) bool {
-	return s.opts.Remote != nil && ref.Size <= prefetchLimit && !ref.Hash.IsZero() && s.lacks(ref.Hash)
+// MayFetch reports whether reading a file may have to wait for the Remote.
+func (s *Store) MayFetch(ref Ref) bool {
+	return s.opts.Remote != nil && !ref.Hash.IsZero() && (ref.chunked() || s.lacks(ref.Hash))
 }
+
+// Prefetches reports whether a file is small, and has to come from the Remote.
+func (s *Store) Prefetches(ref Ref) bool { return ref.Size <= prefetchLimit && s.MayFetch(ref) }
 
 // Prefetch fetches, in a few batches, the small files among refs that are not here yet. Without
 // a Remote it does nothing.

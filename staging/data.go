@@ -46,7 +46,7 @@ func (t *Tree) Slow(id NodeID) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	n := s.nodes[id]
-	return n != nil && (n.host != nil || s.Remote && n.body.keep > 0)
+	return n != nil && (n.host != nil || n.body.keep > 0 && s.Content.MayFetch(n.body.base))
 }
 
 // edit runs change on a node that may be changed, under the locks for a write.

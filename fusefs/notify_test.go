@@ -11,6 +11,12 @@ import (
 	"vendofs/staging"
 )
 
+// serveWith gives the requests of a mount that has had none yet to another filesystem.
+func (f fixture) serveWith(fs fuse.RawFileSystem) {
+	f.server.protocol = fuse.NewProtocolServer(fs, &fuse.MountOptions{})
+	f.server.stopping.Store(false) // the server loads this before a request, which orders the two
+}
+
 // lateLookup keeps back the answer to the first lookup of "a", which is as if its caller were
 // slow to wake.
 type lateLookup struct {
@@ -49,7 +55,7 @@ func TestChangeDoesNotWaitForARead(t *testing.T) {
 	f.put("/user/a", "old")
 	asked := make(chan struct{})
 	late := &lateRead{f.server.fs, sync.OnceFunc(func() { close(asked) }), make(chan struct{})}
-	f.server.protocol = fuse.NewProtocolServer(late, &fuse.MountOptions{})
+	f.serveWith(late)
 	reading := f.command(`test "$(cat a)" = old`)
 	must(t, reading.Start())
 	<-asked
@@ -79,7 +85,7 @@ func TestAnswerOvertakenByAChangeIsNotKept(t *testing.T) {
 				f.put("/user/a", c.before)
 			}
 			late := &lateLookup{filesystem: f.server.fs, decided: make(chan struct{}), release: make(chan struct{})}
-			f.server.protocol = fuse.NewProtocolServer(late, &fuse.MountOptions{})
+			f.serveWith(late)
 			looking := f.command(`test -e a || true`)
 			must(t, looking.Start())
 			<-late.decided

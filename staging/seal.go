@@ -11,7 +11,6 @@ import (
 
 	"vendofs/content"
 	"vendofs/fault"
-	"vendofs/internal/disk"
 	"vendofs/mounts"
 	"vendofs/rowstore"
 )
@@ -191,25 +190,7 @@ func (t *Turn) storeFiles(c *cut, batch *content.Batch, progress func(done, tota
 	if err := workers.Wait(); err != nil {
 		return err
 	}
-	for _, seg := range c.segments {
-		if err := t.s.verifyIfBroken(seg); err != nil {
-			return err
-		}
-	}
 	return batch.Sync()
-}
-
-// verifyIfBroken checks a segment whose sync failed, since the kernel may have dropped its pages.
-func (s *Session) verifyIfBroken(seg *segment) error {
-	if !seg.log.Broken() {
-		return nil
-	}
-	path := segmentPath(s.dir, seg.number)
-	intact, err := disk.ReadLog(path, func([]byte, int64) error { return nil })
-	if err == nil && intact < seg.log.Size() {
-		return fault.New(fault.Corrupt, "the disk lost writes to %s; restart the daemon to go on from those before them", path)
-	}
-	return err
 }
 
 func (t *Turn) recordCut(c *cut) error {

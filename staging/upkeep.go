@@ -68,6 +68,8 @@ func (s *Session) Check(ctx context.Context) []error {
 		return []error{err}
 	}
 	defer s.endTurn()
+	// Synced, or damage to recent writes would pass for a torn tail.
+	_ = s.sync()
 	if err := s.syncState(); err != nil { // after this, no segment is removed during the turn
 		return []error{err}
 	}

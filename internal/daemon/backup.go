@@ -83,7 +83,7 @@ func (d *Daemon) backUpInto(ctx context.Context, dir string) (result control.Bac
 		func() error { return d.home.backUpBinding(dir) },
 		ctx.Err,
 		// The format goes last: without it, no daemon takes an unfinished backup for a data directory.
-		func() error { return errors.Join(writeFormat(dir), disk.SyncDir(filepath.Dir(dir))) },
+		func() error { return errors.Join(writeFormat(dir), disk.SyncAncestors(dir)) },
 	} {
 		if err := step(); err != nil {
 			return result, err

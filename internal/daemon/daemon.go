@@ -95,7 +95,7 @@ func load(ctx context.Context, cfg Config) (*Daemon, error) {
 	if d.home, err = lockHome(ctx, cfg.Home); err != nil {
 		return nil, err
 	}
-	d.closers = append(d.closers, d.home.lock.Close)
+	d.closers = append(d.closers, d.home.release)
 	d.openLog(cfg.Stderr)
 	d.ctx, d.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
 	d.stop = sync.OnceValue(d.shutDown)

@@ -130,6 +130,21 @@ func Join(dir, name string) string {
 
 // Clean checks a path from outside and resolves ".", ".." and repeated slashes.
 func Clean(p string) (string, error) {
+	p, err := cleanNames(p)
+	if len(p) > MaxPath {
+		return "", fault.At(fault.TooLarge, p, "a path of %d bytes is over the limit of %d", len(p), MaxPath)
+	}
+	return p, err
+}
+
+// IsClean reports whether a session could hold p. That may be over MaxPath, since renaming a
+// directory does not look below it.
+func IsClean(p string) bool {
+	clean, err := cleanNames(p)
+	return err == nil && clean == p
+}
+
+func cleanNames(p string) (string, error) {
 	if !strings.HasPrefix(p, "/") {
 		return "", fault.New(fault.Invalid, "%q is not a workspace path: it must start with /user, /orgs or /host", p)
 	}
@@ -137,9 +152,6 @@ func Clean(p string) (string, error) {
 		return "", fault.New(fault.Invalid, "%q holds a NUL byte, which no path can", p)
 	}
 	p = path.Clean(p)
-	if len(p) > MaxPath {
-		return "", fault.New(fault.TooLarge, "a path of %d bytes is over the limit of %d", len(p), MaxPath)
-	}
 	for name := range strings.SplitSeq(p, "/") {
 		if len(name) > MaxName {
 			return "", fault.At(fault.TooLarge, p, "a name of %d bytes is over the limit of %d", len(name), MaxName)

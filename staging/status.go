@@ -1,7 +1,10 @@
 package staging
 
 import (
+	"slices"
+
 	"vendofs/fault"
+	"vendofs/mounts"
 	"vendofs/rowstore"
 )
 
@@ -43,6 +46,8 @@ func (t *Turn) Status() (Status, error) {
 
 // conflicts returns the paths that would stop a commit of changes.
 func (t *Turn) conflicts(changes rowstore.ChangeSet, strict bool) ([]string, error) {
+	// Renaming a directory can take what is below it past the limit. Only a commit refuses that.
+	changes = slices.DeleteFunc(slices.Clone(changes), func(c rowstore.Change) bool { return len(c.Path) > mounts.MaxPath })
 	if len(changes) == 0 {
 		return nil, nil
 	}

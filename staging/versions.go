@@ -120,7 +120,7 @@ func (t *Turn) Restore(want map[string]Version, dryRun bool) (done Restored, err
 	for _, path := range slices.Sorted(maps.Keys(want)) {
 		v := want[path]
 		then, err := decodeOrigin(v.Origin)
-		if clean, _ := mounts.Clean(path); err != nil || then.from.Content != v.Holds || clean != path || !mounts.Locate(path).Stored() {
+		if err != nil || then.from.Content != v.Holds || !mounts.IsClean(path) || !mounts.Locate(path).Stored() {
 			return done, fault.At(fault.Invalid, path, "the history of this path was not made in a session, and cannot be restored in one")
 		}
 		st := d.get(path)

@@ -82,14 +82,15 @@ func verify(r *io.SectionReader, head string) (Report, error) {
 	}
 	var report Report
 	var broken *gap
-	var corrupt, foreign int // the first corrupt line since the last intact one, and the first of all that is not torn
+	var corrupt int      // the first corrupt line since the last intact one
+	var foreign *Problem // the first of all that is not torn
 	last := link{hash: strings.Repeat("0", 2*sha256.Size)}
 	_, err := scan(r, func(line scanned) error {
 		if line.Err != nil {
 			corrupt = cmp.Or(corrupt, line.Number)
-			if !torn(line) {
-				foreign = cmp.Or(foreign, line.Number)
-			} else if len(report.Torn) < MaxRows {
+			if isTorn := torn(line); !isTorn && foreign == nil {
+				foreign = foreignLine(line)
+			} else if isTorn && len(report.Torn) < MaxRows {
 				report.Torn = append(report.Torn, line.Number)
 			}
 			return nil
@@ -109,12 +110,19 @@ func verify(r *io.SectionReader, head string) (Report, error) {
 		report.Problem, err = broken.explain(io.NewSectionReader(r, 0, r.Size()))
 	}
 	switch {
-	case foreign > 0 && (report.Problem == nil || foreign < report.Problem.Line):
-		report.Problem = problem(foreign, AlteredOrInserted, "is no record, nor the start of one: it was altered or inserted")
+	case foreign != nil && (report.Problem == nil || foreign.Line < report.Problem.Line):
+		report.Problem = foreign
 	case report.Problem == nil && head != "" && report.HeadLine == 0:
 		report.Problem = &Problem{Cause: HeadMissing, Message: "no line has the hash given: the ledger was cut off or rewritten"}
 	}
 	return report, err
+}
+
+func foreignLine(line scanned) *Problem {
+	if fault.Is(line.Err, fault.TooLarge) {
+		return problem(line.Number, AlteredOrInserted, "is over the limit of 1 MiB: it was altered or inserted")
+	}
+	return problem(line.Number, AlteredOrInserted, "is no record, nor the start of one: it was altered or inserted")
 }
 
 // torn reports whether a corrupt line is the start of a record. A power cut can pad one with zeros.

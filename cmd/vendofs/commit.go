@@ -41,6 +41,8 @@ Whatever stops a commit, its changes stay staged.`,
 	return cmd
 }
 
+const neverMerged = "Binary files and text over 8 MiB are never merged."
+
 // commit makes a commit and prints the outcome.
 func (c *cli) commit(ctx context.Context, client *control.Client, request control.CommitRequest) error {
 	result, err := callWith(ctx, c, client, control.Commit, request)
@@ -49,6 +51,9 @@ func (c *cli) commit(ctx context.Context, client *control.Client, request contro
 	}
 	printResult(c, result, c.describeCommit)
 	if result.Status == control.Conflict && !c.json {
+		if request.Merge {
+			c.notef(neverMerged)
+		}
 		c.hintResolve(request.Strict)
 	}
 	return exitAfter(result.Status)
@@ -166,6 +171,9 @@ merged.`,
 			}
 			printResult(c, result, c.describeResolved)
 			if len(result.Unsettled) > 0 {
+				if merge && !c.json {
+					c.notef(neverMerged)
+				}
 				return exitConflict
 			}
 			return nil

@@ -92,6 +92,9 @@ func (p *patch) add(from, to Side) error {
 	if summary != "" {
 		p.note("%s files %s and %s differ (%d -> %d bytes)", summary, p.label("a/", from), p.label("b/", to), from.Size, to.Size)
 	}
+	if p.stat.TooLarge {
+		p.note("Files over 8 MiB are not compared line by line")
+	}
 	switch {
 	case to.Kind != File:
 	case from.Kind == Absent && (!plainMode(to.Mode) || summary != ""):

@@ -164,7 +164,7 @@ func TestPatchSaysWhatGitCannotCarry(t *testing.T) {
 		{file(0o755, "x"), file(0o4755, "x"), "# Mode of b/p changed from 0755 to 4755\n", Stat{}},
 		{Side{}, file(0o600, ""), "# Mode of b/p is 0600\ndiff --git a/p b/p\nnew file mode 100644\n", Stat{}},
 		{Side{}, file(0o755, "\x00"), "# Binary files /dev/null and b/p differ (0 -> 1 bytes)\n# Mode of b/p is 0755\n", Stat{Binary: true}},
-		{file(0o644, "x"), large, "# Large files a/p and b/p differ (1 -> 8388609 bytes)\n", Stat{TooLarge: true}},
+		{file(0o644, "x"), large, "# Large files a/p and b/p differ (1 -> 8388609 bytes)\n# Files over 8 MiB are not compared line by line\n", Stat{TooLarge: true}},
 		{large, largeProgram, "diff --git a/p b/p\nold mode 100644\nnew mode 100755\n", Stat{}},
 		{
 			file(0o644, "1\n2\n3\n4\n5\n6\n7\n8\n9\n10\n11\n12\n13\n14\n15\n16\n"), file(0o644, "2\n3\n4\nx\n6\n7\n8\n9\n10\n11\n12\n13\n14\n15\n16\ny"),

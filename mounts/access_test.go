@@ -1,6 +1,7 @@
 package mounts
 
 import (
+	"strings"
 	"testing"
 
 	"vendofs/fault"
@@ -78,4 +79,19 @@ func TestWhoMayChangeWhat(t *testing.T) {
 			}
 		}
 	}
+}
+
+func FuzzPrincipal(f *testing.F) {
+	for _, seed := range []string{"user:a@example.com", "team:a:b", "org:o", "org:other", "user:..", "user:a\n"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		p, err := ParsePrincipal("o", text)
+		if err != nil && !fault.Is(err, fault.Invalid) {
+			t.Fatal(err)
+		}
+		if err == nil && (string(p) != text || strings.ContainsAny(text, "/\x00\n") || strings.HasPrefix(text, "org:") && text != "org:o") {
+			t.Fatalf("%q was accepted as %q", text, p)
+		}
+	})
 }

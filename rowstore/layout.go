@@ -226,10 +226,10 @@ func (v version) record() Record {
 func (rec Record) version() (v version, err error) {
 	err = rec.read(func(r *disk.Decoder) {
 		v = version{Revision: DecodeRevision(r), until: Number(r.Uint()), deleted: r.Int()}
-		if r.Left() > 0 {
-			v.at = address(r.Text())
-		} else {
+		if r.Left() == 0 {
 			v.at = addressIn(rec.Key)
+		} else if v.at = address(r.Text()); !strings.HasPrefix(string(v.at), "/") {
+			r.Fail()
 		}
 	})
 	return v, err

@@ -3,6 +3,7 @@ package daemon
 import (
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -62,4 +63,29 @@ func TestPasswordKeepsItsDollarSign(t *testing.T) {
 	if s := get(loadSettings(homeWithSettings(t, "VENDOFS_STORE="+url), nil))(t); s.storeURL != url {
 		t.Errorf("got %s", s.storeURL)
 	}
+}
+
+func FuzzSettingsFile(f *testing.F) {
+	f.Add("# comment\nexport VENDOFS_MAX_FILE_SIZE='1.5 GiB' # more\nVENDOFS_KEEP_DELETED=65535d\n")
+	f.Add("VENDOFS_STORE=\"postgres://u:p$#@h\"\nVENDOFS_KEEP_REVISIONS = unbounded")
+	f.Add("VENDOFS_CACHE_SIZE=\"")
+	home := f.TempDir()
+	f.Fuzz(func(t *testing.T, text string) {
+		load := func(text string) (settings, error) {
+			if err := os.WriteFile(filepath.Join(home, settingsFile), []byte(text), 0o600); err != nil {
+				t.Fatal(err)
+			}
+			return loadSettings(home, nil)
+		}
+		s, err := load("\n" + text)
+		if typed, typedErr := load("\ufeff\r\n" + strings.ReplaceAll(text, "\n", "\r\n")); (err == nil) != (typedErr == nil) || !reflect.DeepEqual(typed, s) {
+			t.Fatalf("with CRLF it gives %+v, %v, and without %+v, %v", typed, typedErr, s, err)
+		}
+		if err != nil && !fault.Is(err, fault.Invalid) {
+			t.Fatal(err)
+		}
+		if err == nil && (min(s.maxFileSize, s.cacheSize) <= 0 || min(s.keepRevisions, s.keepCheckpoints) <= 0 || min(s.keepDeleted, s.keepClosed, s.approvalWindow) <= 0) {
+			t.Fatalf("it was accepted as %+v", s)
+		}
+	})
 }

@@ -25,9 +25,9 @@ func accessTests() []test {
 	}
 }
 
-func (w *World) grant(app string, who mounts.Principal, level mounts.Level) []mounts.Grant {
+func (w *World) grantWeb(who mounts.Principal, level mounts.Level) []mounts.Grant {
 	w.Helper()
-	grants, err := w.Store.Grant(w.Context(), "host", app, mounts.Grant{Principal: who, Level: level})
+	grants, err := w.Store.Grant(w.Context(), "host", web, mounts.Grant{Principal: who, Level: level})
 	w.Must(err)
 	return grants
 }
@@ -35,10 +35,10 @@ func (w *World) grant(app string, who mounts.Principal, level mounts.Level) []mo
 func firstGrantCreatesTheApp(w *World) {
 	w.Fails(second(w.Store.Grants(w.Context(), web)), fault.NotFound)
 	w.Fails(w.Member("ann").try(Tree{apps: Dir, web: Dir}), fault.NotFound)
-	w.grant(web, "user:ann", mounts.Viewer)
-	w.grant(web, "team:dev", mounts.Viewer)
+	w.grantWeb("user:ann", mounts.Viewer)
+	w.grantWeb("team:dev", mounts.Viewer)
 	want := []mounts.Grant{{Principal: "team:dev", Level: mounts.Viewer}, {Principal: "user:ann", Level: mounts.Owner}}
-	w.Equal(w.grant(web, "user:ann", mounts.Owner), want)
+	w.Equal(w.grantWeb("user:ann", mounts.Owner), want)
 	w.Equal(w.Head(), rowstore.Number(1))
 	w.Equal(w.Member("ann").Tree(), Tree{apps: Dir, web: Dir})
 
@@ -61,10 +61,10 @@ func badGrantsAreRefused(w *World) {
 }
 
 func highestGrantWins(w *World) {
-	w.grant(web, "org:o", mounts.Viewer)
-	w.grant(web, "team:dev", mounts.Editor)
-	w.grant(web, "user:bob", mounts.Viewer)
-	w.grant(web, "user:eve", mounts.Owner)
+	w.grantWeb("org:o", mounts.Viewer)
+	w.grantWeb("team:dev", mounts.Editor)
+	w.grantWeb("user:bob", mounts.Viewer)
+	w.grantWeb("user:eve", mounts.Owner)
 
 	viewer := w.Member("ann")
 	w.Fails(viewer.try(Tree{web + "/a": "1"}), fault.Forbidden)
@@ -129,12 +129,12 @@ func hiddenAppIsLikeNoApp(w *World) {
 }
 
 func revocationStopsACommit(w *World) {
-	w.grant(web, "user:ann", mounts.Editor)
+	w.grantWeb("user:ann", mounts.Editor)
 	w.Member("ann").Commit(Tree{"/orgs/o/a": "1", web + "/a": "1"})
 	ann := w.Member("ann")
 	w.admin().Commit(Tree{"/orgs/o/a": "2", web + "/a": "2"})
 	edits := Tree{"/orgs/o/a": "ann", web + "/a": "ann"}
-	w.grant(web, "user:ann", mounts.Viewer)
+	w.grantWeb("user:ann", mounts.Viewer)
 	w.Fails(ann.try(edits), fault.Forbidden)
 	w.Must(second(w.Store.Revoke(w.Context(), web, "user:ann")))
 	w.Fails(ann.try(edits), fault.NotFound)
@@ -149,7 +149,7 @@ func refreshFollowsGrants(w *World) {
 	boss.Commit(app)
 	ann := w.Member("ann")
 	w.Equal(w.diff(ann.View, w.As(mounts.Identity{User: "ann", Admin: []string{"o"}}).View), app)
-	w.grant(web, "user:ann", mounts.Viewer)
+	w.grantWeb("user:ann", mounts.Viewer)
 	w.Equal(ann.Refresh(), app)
 	w.Must(second(w.Store.Revoke(w.Context(), web, "user:ann")))
 	boss.Commit(Tree{web + "/later": "secret"})
@@ -176,13 +176,13 @@ func expulsionHoldsUntilAssertedAnew(w *World) {
 }
 
 func namesakeInheritsNothing(w *World) {
-	w.grant(web, "user:ann", mounts.Owner)
+	w.grantWeb("user:ann", mounts.Owner)
 	ann := w.Member("ann")
 	old := ann.Commit(Tree{web + "/a": "secret", web + "/old": "secret"}).Commit
 	removal := ann.Commit(Tree{web: Gone, web + "/a": Gone, web + "/old": Gone}).Commit
 	w.Equal(w.admin().show(web+"/old", 1), "secret")
 
-	w.Equal(w.grant(web, "user:bob", mounts.Owner), []mounts.Grant{{Principal: "user:bob", Level: mounts.Owner}})
+	w.Equal(w.grantWeb("user:bob", mounts.Owner), []mounts.Grant{{Principal: "user:bob", Level: mounts.Owner}})
 	bob := w.Member("bob")
 	bob.Commit(Tree{web + "/a": "new"})
 	w.Equal(w.Member("ann").Tree(), Tree{apps: Dir})
@@ -201,7 +201,7 @@ func namesakeInheritsNothing(w *World) {
 
 	// Replacing an app in one commit ends it as well.
 	bob.Commit(Tree{web: "file", web + "/a": Gone})
-	w.grant(web, "user:cy", mounts.Viewer)
+	w.grantWeb("user:cy", mounts.Viewer)
 	w.Equal(w.Member("bob").Tree(), Tree{apps: Dir})
 	w.Equal(w.Member("cy").log("", 0), [][]string{{apps}})
 	w.Equal(w.Member("cy").show(web, 0), "file")
@@ -210,7 +210,7 @@ func namesakeInheritsNothing(w *World) {
 func appsDirectoryStays(w *World) {
 	ann := w.Member("ann")
 	w.Fails(ann.try(Tree{apps: "file"}), fault.Forbidden)
-	w.grant(web, "user:bob", mounts.Owner)
+	w.grantWeb("user:bob", mounts.Owner)
 	ann.Commit(Tree{apps: Dir})
 	w.Fails(w.admin().try(Tree{apps: Gone, web: Gone}), fault.Forbidden)
 	w.Equal(w.admin().inverse(1), Tree{web: Gone})

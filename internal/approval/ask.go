@@ -127,7 +127,10 @@ func (d *Desk) park(e *entry) {
 	if e.Parked {
 		return
 	}
-	err := writeQuestion(d.path(e.ID, parkingSuffix), &e.Question)
+	err := d.removeUnparked()
+	if err == nil {
+		err = writeQuestion(d.path(e.ID, parkingSuffix), &e.Question)
+	}
 	d.settle(e, audit.Settle{Outcome: audit.Expired, ParkRouted: err == nil})
 	d.Ledger.CloseLeg(e.TaskID)
 	if err == nil {
@@ -138,12 +141,23 @@ func (d *Desk) park(e *entry) {
 		}
 	}
 	if err != nil {
-		err = fmt.Errorf("the question could not be parked, so ask again: %w", errors.Join(err, d.remove(e.ID)))
+		d.unparked = append(d.unparked, e.ID)
+		err = fmt.Errorf("the question could not be parked, so ask again: %w", errors.Join(err, d.removeUnparked()))
 		d.end(e, Outcome{State: Expired}, err)
 		return
 	}
 	e.Parked = true
 	d.publish(Event{Question: e.Question, Outcome: Outcome{ID: e.ID, State: Parked}})
+}
+
+// removeUnparked deletes what failed parkings left, which the next start could take for questions.
+func (d *Desk) removeUnparked() error {
+	for ; len(d.unparked) > 0; d.unparked = d.unparked[1:] {
+		if err := d.remove(d.unparked[0]); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Withdraw ends the session's questions about commits that hold one of paths, or anything below one.

@@ -44,6 +44,7 @@ type Desk struct {
 	mu       sync.Mutex // taken inside a session's turn, so never held while waiting for one
 	open     map[string]*entry
 	damaged  map[string]error // parked questions that cannot be read, by id
+	unparked []string         // questions whose parking failed, and whose files may still be there
 	watchers map[chan Event]struct{}
 }
 
@@ -99,6 +100,7 @@ func (d *Desk) Close() {
 			d.park(e)
 		}
 	}
+	_ = d.removeUnparked() // the last try
 	d.mu.Unlock()
 	d.landings.Wait()
 	d.mu.Lock()

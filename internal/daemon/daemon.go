@@ -48,6 +48,7 @@ type Daemon struct {
 	sessions  *registry
 	scopes    scopes
 	sandboxes sync.Map // of *sandbox, by id
+	unmade    sync.Map // keyed by the directories that discardUnmade has to remove
 	metrics   *meters
 	collector collector
 	server    *http.Server

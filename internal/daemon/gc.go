@@ -164,6 +164,9 @@ func (d *Daemon) ownNeeds(ctx context.Context, keep func(content.Ref)) ([]rowsto
 func (d *Daemon) sessionNeeds(ctx context.Context, keep func(content.Ref)) (snapshots []rowstore.Snapshot, err error) {
 	d.copying.Lock()
 	defer d.copying.Unlock()
+	if err := d.discardUnmade(); err != nil {
+		return nil, err
+	}
 	for _, s := range d.sessions.all() {
 		var snapshot rowstore.Snapshot
 		s.examine(func(work *staging.Session) {

@@ -206,9 +206,7 @@ func (h home) lost() bool {
 // discard removes a directory, all at once as far as a crash can tell.
 func (h home) discard(dir string) error {
 	litter := h.path(runDir, filepath.Base(dir)+".removed")
-	if err := os.Rename(dir, litter); errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
+	if err := os.Rename(dir, litter); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	// Durable first, or the directory could come back after its content has been swept.

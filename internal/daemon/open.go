@@ -135,7 +135,10 @@ func (d *Daemon) reserve(rec record) (*session, error) {
 func (s *session) create(fill func() error, then func(*session) (func(), error)) (control.Session, error) {
 	defer s.unlock()
 	undo := func() {}
-	err := beginSessionDir(s.dir)
+	err := s.d.discardUnmade()
+	if err == nil {
+		err = beginSessionDir(s.dir)
+	}
 	if err == nil {
 		err = fill()
 	}

@@ -361,8 +361,22 @@ func (s *session) remove() error {
 	err := s.d.home.discard(s.dir)
 	if err != nil && s.saved != nil {
 		return err
+	} else if err != nil {
+		s.d.unmade.Store(s.dir, nil)
 	}
 	s.removed = true
 	s.d.sessions.remove(s)
 	return err
+}
+
+// discardUnmade removes what a failing disk has left of sessions that could not be made. The next
+// start might take one for whole, so its name is not used again and nothing is swept until then.
+func (d *Daemon) discardUnmade() error {
+	for dir := range d.unmade.Range {
+		if err := d.home.discard(dir.(string)); err != nil {
+			return err
+		}
+		d.unmade.Delete(dir)
+	}
+	return nil
 }

@@ -53,7 +53,8 @@ type Log struct {
 	mu     sync.Mutex
 	size   int64
 	frame  []byte
-	broken error
+	broken error // why it takes no appends
+	spoilt error // why it cannot be synced either
 }
 
 // CreateLog starts an empty log, in place of any file at path. Nothing is durable before Sync.
@@ -90,6 +91,7 @@ func ReplaceLog(path string, fill func(*Log) error) (*Log, error) {
 	}
 	l.path, l.synced, l.named = path, l.size, true
 	l.broken = SyncDir(filepath.Dir(path))
+	l.spoilt = l.broken
 	return l, l.broken
 }
 
@@ -243,7 +245,7 @@ func (l *Log) Sync() error {
 	l.syncing.Lock()
 	defer l.syncing.Unlock()
 	l.mu.Lock()
-	size, err := l.size, l.broken
+	size, err := l.size, l.spoilt
 	l.mu.Unlock()
 	if err != nil || size == l.synced {
 		return err
@@ -253,7 +255,7 @@ func (l *Log) Sync() error {
 	}
 	if err != nil {
 		l.mu.Lock()
-		l.broken = err
+		l.broken, l.spoilt = err, err
 		l.mu.Unlock()
 		return err
 	}
@@ -316,6 +318,6 @@ func (l *Log) Size() int64 {
 func (l *Log) Close() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.broken = os.ErrClosed
+	l.broken, l.spoilt = os.ErrClosed, os.ErrClosed
 	return l.file.Close()
 }

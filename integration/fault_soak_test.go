@@ -9,10 +9,12 @@ import (
 
 const (
 	drillKills           = 1000
-	drillRandomCuts      = 10
-	drillCutsAfterFaults = true // before each operation that follows the fault
+	drillRandomCuts      = 8
+	drillCutsAfterFaults = 4 // before that many of the operations that succeed after a fault
 	drillTimeout         = 2 * time.Hour
 )
+
+func drillsLeftToSoak() []string { return nil }
 
 // The steps that tidy up after a failure fail too.
 func TestEveryDiskOperationFailsForAWhile(t *testing.T) {

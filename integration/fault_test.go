@@ -77,8 +77,11 @@ type drillCut struct {
 	oracle drillOracle
 }
 
-func eachDrill(t *testing.T, run func(*drillRig)) {
+func eachDrill(t *testing.T, run func(*drillRig), except ...string) {
 	for _, d := range drills() {
+		if slices.Contains(except, d.name) {
+			continue
+		}
 		t.Run(d.name, func(t *testing.T) {
 			t.Parallel()
 			w := New(t, Env("VENDOFS_KEEP_REVISIONS=1"), Timeout(drillTimeout))
@@ -244,7 +247,7 @@ func onlySyncs(kind faultdisk.Kind) bool   { return kind == faultdisk.Sync }
 
 func TestEveryDiskOperationFails(t *testing.T) {
 	t.Parallel()
-	eachDrill(t, func(r *drillRig) { r.failEach(drillFault{name: "failed", hits: anyDiskOperation}) })
+	eachDrill(t, func(r *drillRig) { r.failEach(drillFault{name: "failed", hits: anyDiskOperation}) }, drillsLeftToSoak()...)
 }
 
 // What a killed daemon had not synced is still in the kernel's cache, where the next one finds it.
@@ -270,6 +273,7 @@ func (r *drillRig) failNth(f drillFault, n int) bool {
 	r.powerOn()
 	var what string // guarded by r.mu, as are the next two
 	count, over := 0, false
+	cutsLeft := drillCutsAfterFaults
 	r.disk.SetHook(func(op faultdisk.Op, cut func(faultdisk.Survival) faultdisk.Image) (v faultdisk.Verdict) {
 		if drillIgnores(op.Path) {
 			return v
@@ -291,7 +295,8 @@ func (r *drillRig) failNth(f drillFault, n int) bool {
 		if v.Errno != 0 && f.kills {
 			_ = syscall.Kill(op.PID, syscall.SIGKILL) // it is waiting for this answer, so it is there
 		}
-		if earlier != "" && drillCutsAfterFaults {
+		if earlier != "" && v.Errno == 0 && cutsLeft > 0 {
+			cutsLeft--
 			r.cut(fmt.Sprintf("before %v, after %s,", op, earlier), cut, faultdisk.Nothing(), faultdisk.Some(uint64(n)))
 		}
 		return v

@@ -117,7 +117,9 @@ func (q *Question) texts() []*string {
 	return []*string{&q.Session, &q.SessionName, &q.User, &q.Tool, &q.Detail, &q.Message, &q.TaskID, &q.ToolCallID}
 }
 
-func writeQuestion(path string, q *Question) error {
+func writeQuestion(path string, q *Question) error { return writeRecord(path, q.encode()) }
+
+func (q *Question) encode() disk.Encoder {
 	var out disk.Encoder
 	out.Text(q.ID)
 	for _, s := range q.texts() {
@@ -133,7 +135,7 @@ func writeQuestion(path string, q *Question) error {
 			out.Text(p)
 		}
 	}
-	return writeRecord(path, out)
+	return out
 }
 
 func (q *Question) decode(in *disk.Decoder) {
@@ -145,7 +147,9 @@ func (q *Question) decode(in *disk.Decoder) {
 	}
 	q.Asked, q.Expires = time.Unix(0, in.Int()), time.Unix(0, in.Int())
 	if in.Bool() {
-		q.Changes = rowstore.DecodeChangeSet(in)
+		if q.Changes = rowstore.DecodeChangeSet(in); !q.IsCommit() {
+			in.Fail()
+		}
 		q.Digest, q.Paths = q.Changes.Digest(), q.Changes.Paths()
 		return
 	}

@@ -103,14 +103,14 @@ func TestKillWhileAnAllowedCommitLandsIsDecided(t *testing.T) {
 		dir := fmt.Sprint("user/", round)
 		a.Sh(`mkdir "$1"; cd "$1"; seq "$2" | xargs touch`, dir, fmt.Sprint(files))
 		asker, id := approvalWaiting(t, a.Place, "commit")
-		pid, asked := w.DaemonPID(), int64(len(w.Read(approvalLedgerPath(w))))
+		daemon, asked := w.lastDaemon(), int64(len(w.Read(approvalLedgerPath(w))))
 		approver := w.Start("vendofs", "approve", id)
 		for w.Context().Err() == nil {
 			if info, err := os.Stat(approvalLedgerPath(w)); err != nil || info.Size() > asked {
 				break
 			}
 		}
-		w.must(syscall.Kill(pid, syscall.SIGSTOP))
+		w.must(daemon.Signal(syscall.SIGSTOP))
 		w.KillDaemon()
 		asker.Wait()
 		approver.Wait()

@@ -292,7 +292,7 @@ func (r *drillRig) failNth(f drillFault, n int) bool {
 				v = faultdisk.Verdict{Errno: syscall.EIO, Forget: !f.kills}
 			}
 		})
-		if v.Errno != 0 && f.kills {
+		if v.Errno != 0 && f.kills && op.PID > 0 { // 0 would name the tests' own process group
 			_ = syscall.Kill(op.PID, syscall.SIGKILL) // it is waiting for this answer, so it is there
 		}
 		if earlier != "" && v.Errno == 0 && cutsLeft > 0 {

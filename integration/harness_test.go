@@ -41,7 +41,7 @@ func TestHarnessFreesATestFromAHungDaemon(t *testing.T) {
 	w := New(spy)
 	defer spy.end()
 	s := w.Mount("a")
-	if err := syscall.Kill(w.DaemonPID(), syscall.SIGSTOP); err != nil {
+	if err := w.lastDaemon().Signal(syscall.SIGSTOP); err != nil {
 		t.Fatal(err)
 	}
 	w.timeout = 100 * time.Millisecond

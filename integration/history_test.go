@@ -17,8 +17,8 @@ func historyRewind(p Place, args ...string) control.RewindResult {
 	return JSON[control.RewindResult](p.Must(append([]string{"rewind", "--json"}, args...)...))
 }
 
-func historyIDs(p Place, args ...string) (ids []string) {
-	for _, c := range JSON[control.CheckpointList](p.Must(append([]string{"checkpoints", "--json"}, args...)...)).Checkpoints {
+func historyIDs(p Place) (ids []string) {
+	for _, c := range JSON[control.CheckpointList](p.Must("checkpoints", "--json")).Checkpoints {
 		ids = append(ids, c.ID)
 	}
 	return ids

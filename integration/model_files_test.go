@@ -110,6 +110,9 @@ func modelPick[T any](random *rand.Rand, from ...T) T { return from[random.IntN(
 func (t *modelTwin) pathIn(dirs []string) string {
 	path := modelPick(t.random, dirs...)
 	for depth := 0; ; depth++ {
+		if t.random.IntN(25) == 0 { // a name that the kernel may never have looked up
+			return fmt.Sprint(path, "/rare", t.random.IntN(8))
+		}
 		path += "/" + modelPick(t.random, modelNames...)
 		deeper := 4
 		if info, err := os.Stat(t.at(modelPlain, path)); err == nil && info.IsDir() {

@@ -1,10 +1,6 @@
 package rowstore
 
-import (
-	"context"
-
-	"vendofs/fault"
-)
+import "context"
 
 // watchPage is how many commits Since looks at in one call.
 const watchPage = 256
@@ -51,29 +47,4 @@ func (s *Store) Since(ctx context.Context, c *Caller, cursor Number) (commits []
 		return nil, cursor, err
 	}
 	return commits, next, nil
-}
-
-// Watch gives send each commit after a cursor, as Since returns them, until ctx ends or send
-// fails. It misses none while the store's server is away.
-func (s *Store) Watch(ctx context.Context, c *Caller, cursor Number, send func(Commit) error) error {
-	for {
-		changed := s.Changed()
-		commits, next, err := s.Since(ctx, c, cursor)
-		if err != nil && !fault.Is(err, fault.Unavailable) {
-			return err
-		}
-		for _, commit := range commits {
-			if err := send(commit); err != nil {
-				return err
-			}
-		}
-		if next == cursor {
-			select {
-			case <-changed:
-			case <-ctx.Done():
-				return ctx.Err()
-			}
-		}
-		cursor = next
-	}
 }

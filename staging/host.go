@@ -231,7 +231,7 @@ func (h hostFile) read(buf []byte, off int64) error {
 	defer f.Close()
 	_, err = f.ReadAt(buf, off)
 	// The stamp is taken afterwards, so that a change during the read shows too.
-	if stamp, _ := stampOf(f); stamp != h.stamp || err == io.EOF {
+	if stamp, _ := stampOf(f); stamp != h.stamp || errors.Is(err, io.EOF) {
 		return syscall.ESTALE
 	}
 	if err != nil {

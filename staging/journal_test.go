@@ -121,7 +121,7 @@ func FuzzStateRecord(f *testing.F) {
 
 func TestSealedJournalIsRemoved(t *testing.T) {
 	u, _ := journalled(t)
-	_, err := u.commit(false)
+	err := u.commit(false)
 	check(t, err)
 	u.crash()
 	if left, _ := filepath.Glob(filepath.Join(u.Session.dir, segmentPrefix+"*")); len(left) > 0 {

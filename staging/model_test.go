@@ -111,7 +111,7 @@ func (r *racer) turn() {
 		if changes := r.status().Changes; len(changes) > 0 {
 			path := changes[r.rng.IntN(len(changes))].Path
 			r.note("commit %s", path)
-			if _, err := r.commit(false, path); !fault.Is(err, fault.Conflict) {
+			if err := r.commit(false, path); !fault.Is(err, fault.Conflict) {
 				check(r, err)
 			}
 			r.same("after committing one path", before, r.live())
@@ -157,7 +157,7 @@ func (r *racer) resolve(how Resolution, strict bool) bool {
 func (r *racer) land(strict bool) {
 	for try := 0; ; try++ {
 		before, store, foreseen := r.live(), r.committed(), r.status()
-		_, err := r.commit(strict)
+		err := r.commit(strict)
 		r.same("after a commit", before, r.live())
 		if err == nil {
 			if len(foreseen.Conflicts) > 0 && strict {

@@ -158,15 +158,14 @@ func (u *user) do(fn func(*Turn) error) {
 	check(u, u.Exclusive(u.Context(), fn))
 }
 
-func (u *user) commit(strict bool, paths ...string) (result rowstore.Result, err error) {
-	err = u.Do(u.Context(), nil, func(t *Turn) error {
+func (u *user) commit(strict bool, paths ...string) error {
+	return u.Do(u.Context(), nil, func(t *Turn) error {
 		changes, err := t.Changes(paths)
 		if err == nil {
-			result, err = t.Commit(rowstore.Request{Changes: changes, Strict: strict, Session: u.Session.dir})
+			_, err = t.Commit(rowstore.Request{Changes: changes, Strict: strict, Session: u.Session.dir})
 		}
 		return err
 	})
-	return result, err
 }
 
 func (u *user) status() (status Status) {
@@ -209,9 +208,10 @@ func (u *user) live() picture {
 		check(u, err)
 		for _, info := range list {
 			path, data := mounts.Join(dirs[0], info.Name), ""
-			if info.Kind == rowstore.Dir {
+			switch info.Kind {
+			case rowstore.Dir:
 				dirs = append(dirs, path)
-			} else if info.Kind == rowstore.File {
+			case rowstore.File:
 				data = u.read(path)
 			}
 			p[path] = describe(info.Kind, info.Mode, data)

@@ -271,9 +271,6 @@ func (l *Log) Broken() bool {
 	return l.broken != nil
 }
 
-// StartWriteback asks the kernel to begin writing a range out, so that a later Sync has less to do.
-func (l *Log) StartWriteback(at, n int64) { StartWriteback(l.file, at, n) }
-
 // ReadChecked fills p with the bytes that lie skip bytes into the body of a record, and verifies
 // the whole record. Append or a replay gave the body's place and size.
 func (l *Log) ReadChecked(p []byte, at int64, size, skip int) error {

@@ -2,10 +2,10 @@ package conformance
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"strconv"
 	"strings"
+	"time"
 
 	"vendofs/content"
 	"vendofs/fault"
@@ -100,28 +100,47 @@ func watchResumesFromACursor(w *World) {
 	cursor := w.Head()
 	bob.Commit(Tree{"/orgs/o/missed": "1", "/user/private": "1"})
 
-	ctx, cancel := context.WithCancel(w.Context())
-	events, ended := make(chan rowstore.Commit, 8), make(chan error)
-	go func() {
-		ended <- w.Store.Watch(ctx, &ann.Caller, cursor, func(c rowstore.Commit) error {
-			events <- c
-			return nil
-		})
-	}()
+	events := w.Follow(&ann.Caller, cursor)
 	w.paths((<-events).Paths, "/orgs/o/missed")
 	bob.Commit(Tree{"/user/private": "2"})
 	bob.Commit(Tree{"/orgs/o/live": "1"})
 	live := <-events
 	w.paths(live.Paths, "/orgs/o/live")
 	w.Equal(live.Number, w.Head())
-	cancel()
-	w.Equal(errors.Is(<-ended, context.Canceled), true)
 
 	all, next, err := w.Store.Since(w.Context(), nil, cursor)
 	w.Must(err)
 	w.Equal([]int{len(all), int(next)}, []int{3, int(w.Head())})
 	w.paths(all[0].Paths, "/orgs/o/missed", "/user/private")
-	w.Fails(w.Store.Watch(w.Context(), nil, next+1, nil), fault.NotFound)
+	_, _, err = w.Store.Since(w.Context(), nil, next+1)
+	w.Fails(err, fault.NotFound)
+}
+
+// Follow yields the commits after a cursor for up to a minute. It looks again only when the store
+// announces a change, so a missed announcement shows as a missing commit.
+func (w *World) Follow(c *rowstore.Caller, cursor rowstore.Number) <-chan rowstore.Commit {
+	ctx, cancel := context.WithTimeout(w.Context(), time.Minute)
+	events, ended := make(chan rowstore.Commit, 64), make(chan struct{})
+	w.Cleanup(func() { cancel(); <-ended })
+	go func() {
+		defer close(ended)
+		defer close(events)
+		for ctx.Err() == nil {
+			changed := w.Store.Changed()
+			commits, next, _ := w.Store.Since(ctx, c, cursor) // an outage ends with an announcement
+			for _, commit := range commits {
+				events <- commit
+			}
+			if next == cursor {
+				select {
+				case <-changed:
+				case <-ctx.Done():
+				}
+			}
+			cursor = next
+		}
+	}()
+	return events
 }
 
 // stored returns the last record whose key starts with prefix and ends with word.

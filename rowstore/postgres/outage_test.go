@@ -3,7 +3,6 @@
 package postgres_test
 
 import (
-	"context"
 	"testing"
 	"time"
 
@@ -81,24 +80,14 @@ func TestPostgresWatchMissesNothingAcrossAReconnect(t *testing.T) {
 	watcher := conformance.NewWorld(t, must(postgres.Open(t.Context(), network.URL, postgres.Options{Timeout: time.Hour})))
 	writer := daemon(t, url).Member("ann")
 
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	seen := make(chan rowstore.Number, 8)
-	go func() {
-		defer close(seen)
-		_ = watcher.Store.Watch(ctx, nil, 0, func(c rowstore.Commit) error {
-			seen <- c.Number
-			return nil
-		})
-	}()
+	seen := watcher.Follow(nil, 0)
 	for n := range 2 {
 		writer.Edit("/user/a", n, n)
-		watcher.Equal(<-seen, rowstore.Number(n+1))
+		watcher.Equal((<-seen).Number, rowstore.Number(n+1))
 	}
 	network.Cut.Store(true)
 	writer.Edit("/user/a", 3, 4)
-	watcher.Fails(second(watcher.Store.Newest(ctx)), fault.Unavailable)
+	watcher.Fails(second(watcher.Store.Newest(t.Context())), fault.Unavailable)
 	network.Cut.Store(false)
-	watcher.Equal([]rowstore.Number{<-seen, <-seen}, []rowstore.Number{3, 4})
-	cancel()
-	watcher.Equal(<-seen, rowstore.Number(0))
+	watcher.Equal([]rowstore.Number{(<-seen).Number, (<-seen).Number}, []rowstore.Number{3, 4})
 }

@@ -188,6 +188,9 @@ func (d *Daemon) adopt(ctx context.Context, c control.Caller, r control.AdoptReq
 		return list, fault.New(fault.Invalid, "adopt takes one history to copy: a scope's or a session's")
 	}
 	err = d.about(ctx, control.Caller{Session: r.FromSession}, control.Scope{Name: r.FromScope}, func(from subject) error {
+		if err := from.checkSource(r.FromScope); err != nil {
+			return err
+		}
 		return d.about(ctx, c, byName(r.Scope), func(s subject) error {
 			if s.Scope == from.Scope {
 				return fault.New(fault.Invalid, "a history cannot adopt itself")
@@ -201,7 +204,12 @@ func (d *Daemon) adopt(ctx context.Context, c control.Caller, r control.AdoptReq
 }
 
 func (d *Daemon) exportHistory(ctx context.Context, c control.Caller, r control.Scope, w io.Writer) error {
-	return d.about(ctx, c, byName(r), func(s subject) error { return s.Export(w) })
+	return d.about(ctx, c, byName(r), func(s subject) error {
+		if err := s.checkSource(r.Name); err != nil {
+			return err
+		}
+		return s.Export(w)
+	})
 }
 
 func (d *Daemon) importHistory(ctx context.Context, c control.Caller, r control.Scope, body io.Reader) (list control.CheckpointList, err error) {

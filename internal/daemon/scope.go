@@ -121,6 +121,15 @@ func (d *Daemon) namedScope(name string) (*scope, error) {
 	return s.(*scope), nil
 }
 
+// checkSource refuses to copy from a scope that was never used, whose name is likely misspelt. The
+// empty name stands for a session's history.
+func (s subject) checkSource(name string) error {
+	if name == "" || s.Size() > 0 || len(s.Damage()) > 0 {
+		return nil
+	}
+	return fault.New(fault.NotFound, "the scope %q has no history: check its name", name)
+}
+
 // eachScope visits every plain directory's history that is on disk.
 func (d *Daemon) eachScope(visit func(name string, s *scope) error) error {
 	entries, err := os.ReadDir(d.home.path(scopesDir))

@@ -3,10 +3,7 @@ package fusefs
 import (
 	"errors"
 	"os"
-	"runtime"
 	"sync"
-	"sync/atomic"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -19,19 +16,11 @@ type buffer [maxTransfer + 4096]byte
 
 var buffers = sync.Pool{New: func() any { return new(buffer) }}
 
-// spinTime is how long the device is watched after a request. Waking a thread that sleeps costs
-// more than serving most requests, and a busy program sends its next one well within this.
-const spinTime = 200 * time.Microsecond
-
-// spinners counts the mounts that are being watched so.
-var spinners atomic.Int32
-
 // device is the kernel's end of one mount. It stays out of Go's poller, which would wake a
 // thread for every request.
 type device struct {
-	fd          int
-	wake        int   // an eventfd that ends a sleep
-	maxSpinners int32 // each leaves a core for the program that it waits for
+	fd   int
+	wake int // an eventfd that ends a sleep
 }
 
 func newDevice(fd int) (device, error) {
@@ -39,26 +28,10 @@ func newDevice(fd int) (device, error) {
 		return device{}, os.NewSyscallError("fcntl", err)
 	}
 	wake, err := unix.Eventfd(0, unix.EFD_CLOEXEC)
-	cores := min(runtime.NumCPU(), runtime.GOMAXPROCS(0))
-	return device{fd: fd, wake: wake, maxSpinners: int32(cores / 2)}, os.NewSyscallError("eventfd", err)
+	return device{fd: fd, wake: wake}, os.NewSyscallError("eventfd", err)
 }
 
-// receive returns the next request, or nil if none comes soon.
-func (d device) receive(buf *buffer) ([]byte, error) {
-	request, err := d.read(buf)
-	if request != nil || err != nil {
-		return request, err
-	}
-	defer spinners.Add(-1)
-	if spinners.Add(1) > d.maxSpinners {
-		return nil, nil
-	}
-	for start := time.Now(); request == nil && err == nil && time.Since(start) < spinTime; {
-		request, err = d.read(buf)
-	}
-	return request, err
-}
-
+// read returns the next request, or nil if there is none yet.
 func (d device) read(buf *buffer) ([]byte, error) {
 	n, err := unix.Read(d.fd, buf[:])
 	switch err {

@@ -133,7 +133,13 @@ func (s *server) serveBurst() error {
 	defer buffers.Put(in)
 	defer buffers.Put(out)
 	for !s.stopping.Load() {
-		request, err := s.dev.receive(in)
+		request, err := s.dev.read(in)
+		if request == nil && err == nil {
+			spin(func() bool {
+				request, err = s.dev.read(in)
+				return request != nil || err != nil
+			})
+		}
 		if request == nil {
 			return err
 		}

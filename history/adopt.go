@@ -104,11 +104,23 @@ func (s *Scope) CopyTo(dir string, pins *content.Batch) error {
 	if s.line.empty() {
 		return nil
 	}
-	log, err := writeLog(dir, s.line.snapshot())
+	log, err := s.copyLog(dir)
 	if log != nil {
 		err = errors.Join(err, log.Close())
 	}
 	return err
+}
+
+// copyLog takes the records from the scope's own log where that is sound, which is several times
+// faster than making them anew.
+func (s *Scope) copyLog(dir string) (*disk.Log, error) {
+	if s.log != nil {
+		log, err := replaceLog(dir, s.log.CopyRecordsTo)
+		if !fault.Is(err, fault.Corrupt) {
+			return log, err
+		}
+	}
+	return writeLog(dir, s.line.snapshot())
 }
 
 func (s *Scope) copyDamage(dir string) error {

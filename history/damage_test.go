@@ -153,6 +153,24 @@ func TestOpenScopeMendsALogThatCheckFoundDamaged(t *testing.T) {
 	}
 }
 
+func TestCopyOfAnOpenScopeLeavesLaterDamageBehind(t *testing.T) {
+	for name, harm := range map[string]func([]byte) []byte{
+		"flipped": func(log []byte) []byte { return flipped(log, len(log)-1) },
+		"emptied": func([]byte) []byte { return nil },
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, Options{})
+			f.steps("a", "b")
+			must(t, os.WriteFile(f.path(), harm(readFile(t, f.path())), 0o600))
+			f.moveOn(0)
+			f.expectIDs("a", "b")
+			if damage := f.Damage(); len(damage) > 0 {
+				t.Errorf("the copy is damaged: %v", damage)
+			}
+		})
+	}
+}
+
 func TestRewindOverDamagedContentFailsWhole(t *testing.T) {
 	for _, padding := range []string{"", strings.Repeat("x", content.ChunkSize)} {
 		dir := t.TempDir()

@@ -221,11 +221,15 @@ func (s *Scope) rewrite(line *timeline) error {
 	return nil
 }
 
-func writeLog(dir string, records []record) (*disk.Log, error) {
+func replaceLog(dir string, fill func(*disk.Log) error) (*disk.Log, error) {
 	if err := disk.MakeDir(dir); err != nil {
 		return nil, err
 	}
-	return disk.ReplaceLog(filepath.Join(dir, logName), func(l *disk.Log) error {
+	return disk.ReplaceLog(filepath.Join(dir, logName), fill)
+}
+
+func writeLog(dir string, records []record) (*disk.Log, error) {
+	return replaceLog(dir, func(l *disk.Log) error {
 		for _, r := range append([]record{{op: opFormat}}, records...) {
 			if _, err := l.Append(r.encode(), nil); err != nil {
 				return err

@@ -25,6 +25,10 @@ const (
 
 	// MaxRecord is the largest body that a log takes.
 	MaxRecord = 1<<31 - 1
+
+	// Records of this size come in streams, which the disk can take while more arrive.
+	bulkRecord    = 512 << 10
+	writebackSize = 8 << 20
 )
 
 var castagnoli = sync.OnceValue(func() *crc32.Table { return crc32.MakeTable(crc32.Castagnoli) })
@@ -50,11 +54,12 @@ type Log struct {
 	synced  int64
 	named   bool // the file's name is durable
 
-	mu     sync.Mutex
-	size   int64
-	frame  []byte
-	broken error // why it takes no appends
-	spoilt error // why it cannot be synced either
+	mu      sync.Mutex
+	size    int64
+	started int64 // how far the disk has been asked to write
+	frame   []byte
+	broken  error // why it takes no appends
+	spoilt  error // why it cannot be synced either
 }
 
 // CreateLog starts an empty log, in place of any file at path. Nothing is durable before Sync.
@@ -213,6 +218,10 @@ func (l *Log) Append(head, tail []byte) (at int64, err error) {
 	}
 	at = l.size + frameSize
 	l.size = at + int64(size)
+	if size >= bulkRecord && l.size-l.started >= writebackSize {
+		go StartWriteback(l.file, l.started, l.size-l.started)
+		l.started = l.size
+	}
 	return at, nil
 }
 
@@ -269,6 +278,19 @@ func (l *Log) Broken() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.broken != nil
+}
+
+// CopyRecordsTo appends the log's records to another. Any that is damaged or missing is a corrupt
+// error. Nothing may be appended to l meanwhile.
+func (l *Log) CopyRecordsTo(other *Log) error {
+	intact, _, err := replay(l.file, func(body []byte, _ int64) error {
+		_, err := other.Append(body, nil)
+		return err
+	})
+	if err == nil && intact != l.Size() {
+		return errDamagedLog(l.path, intact)
+	}
+	return err
 }
 
 // ReadChecked fills p with the bytes that lie skip bytes into the body of a record, and verifies

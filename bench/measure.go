@@ -88,6 +88,13 @@ func (b *bench) measure(behind server, work func()) (s sample) {
 	return s
 }
 
+// warmMemory touches free memory and gives it back. A virtual machine returns free pages to its
+// host, and whichever side then uses them first would pay several times the cost of its work.
+func warmMemory() {
+	const size = 1280 << 20
+	check(unix.Munmap(value(unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_POPULATE))))
+}
+
 // watchMemory samples, since the kernel's own high-water mark counts mapped files too.
 func (s server) watchMemory() (stop func() float64) {
 	done, result := make(chan struct{}), make(chan float64)

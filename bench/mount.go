@@ -108,8 +108,10 @@ func (b *bench) streams() {
 		source := b.tempDir().path("source")
 		sum := writeNoise(source, 512<<20)
 		b.onEachVolume(func(v *volume) {
+			warmMemory()
 			b.timeOn(v, "mount/large-write", func() { v.run("dd", "if="+source, "of=file", "bs=1M", "conv=fsync") })
 			v.keep()
+			warmMemory()
 			b.cold(v, "mount/large-read", func() { v.run("dd", "if=file", "of=/dev/null", "bs=1M") })
 			expect(checksum(v.path("file")) == sum, "the large file differs")
 		})

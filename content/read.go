@@ -56,9 +56,11 @@ func (s *Store) readChunked(ref Ref, p []byte, off int64) (n int, err error) {
 		return 0, err
 	}
 	m, err := asManifest(ref, item.data)
+	// A whole chunk goes straight into p, and loading it ahead would cost a copy.
+	ahead := len(p) < ChunkSize || s.opts.Remote != nil
 	for err == nil && n < len(p) {
 		c, within := m.describe(ref, off/ChunkSize), int(off%ChunkSize)
-		if item.next.Swap(c.index+1) == c.index && c.index > 0 {
+		if item.next.Swap(c.index+1) == c.index && c.index > 0 && ahead {
 			s.loadAhead(ref, m, c.index+1)
 		}
 		part := p[n:min(len(p), n+c.size-within)]

@@ -6,13 +6,16 @@ DESTDIR  ?=
 FUZZTIME ?= 10m
 export CGO_ENABLED = 0
 
-LINT_VERSION := 2.15.0
-LINT         := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/vendofs/golangci-lint-$(LINT_VERSION)/golangci-lint
+LINT_VERSION := 2.12.2
+LINT_DIR     := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/vendofs/golangci-lint-$(LINT_VERSION)
+LINT         := $(LINT_DIR)/bin/golangci-lint
 
-# Go's test cache cannot see a mount or a built binary change.
-TEST := go test -count=1
+# Go's test cache cannot see a mount or a built binary change. Vetting is left to lint.
+TEST := go test -count=1 -vet=off
 RACE := CGO_ENABLED=1 $(TEST) -race
-UNITS = $(shell go list ./... | grep -v '^vendofs/integration')
+# These start no goroutines, so the race detector would only slow them.
+SERIAL := vendofs/mounts vendofs/internal/text vendofs/internal/ignore
+UNITS = $(filter-out $(SERIAL) vendofs/integration%,$(shell go list ./...))
 # Filling a disk and acting as another user take root.
 AS_ROOT := $(if $(ROOT),,-exec '$(CURDIR)/scripts/as-root')
 # Most tests wait for the disk or for another process, so more of them fit than there are cores.
@@ -36,6 +39,7 @@ demo: build ## mount a throwaway workspace, write to it and commit
 
 test: ## run the tests; the unit and concurrency tests run under the race detector
 	@scripts/setup test
+	$(TEST) $(SERIAL)
 	$(RACE) $(UNITS)
 	$(TEST) $(INTEGRATION) ./integration/...
 	$(RACE) $(INTEGRATION) -run 'Race|Racing|Concurrent' ./integration/...
@@ -53,10 +57,14 @@ lint: linter ## check formatting, and run go vet and golangci-lint
 
 linter: $(LINT)
 
+# Building it takes minutes, and conda-forge's build seconds.
 $(LINT):
 	@scripts/setup build
-	GOBIN=$(@D) GOGC=400 GOTOOLCHAIN=$$(go env GOVERSION) go install -ldflags='-s -w' \
-		github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
+ifneq ($(shell command -v micromamba),)
+	micromamba create -q -y -p $(LINT_DIR) -c conda-forge golangci-lint=$(LINT_VERSION)
+else
+	GOBIN=$(@D) GOTOOLCHAIN=$$(go env GOVERSION) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
+endif
 
 soak: ## run the tests at full size, then fuzz (hours)
 	@scripts/setup test

@@ -8,4 +8,6 @@ const (
 	modelSeeds      = 2
 	modelOperations = 10_000 // of each seed
 	modelTimeout    = 5 * time.Minute
+
+	goSourceTree = "src/crypto" // below GOROOT
 )

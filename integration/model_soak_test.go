@@ -8,4 +8,6 @@ const (
 	modelSeeds      = 20
 	modelOperations = 50_000 // of each seed
 	modelTimeout    = time.Hour
+
+	goSourceTree = "src" // below GOROOT
 )

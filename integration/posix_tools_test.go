@@ -189,7 +189,7 @@ func TestPosixTarSeesNoFileChange(t *testing.T) {
 
 func TestPosixGoSourceTreeSurvivesARestart(t *testing.T) {
 	m := newPosixMount(t, Timeout(6*time.Minute))
-	source := strings.TrimSpace(m.w.Sh(`realpath "$(go env GOROOT)/src"`))
+	source := strings.TrimSpace(m.w.Sh(`realpath "$(go env GOROOT)/$1"`, goSourceTree))
 	m.Sh(`mkdir src; tar -C "$1" -c . | tar -C src -xp --no-same-owner`, source)
 	m.Write("hello/go.mod", "module hello\n")
 	m.Write("hello/main.go", "package main\n\nfunc main() { println(\"hello\") }\n")

@@ -103,7 +103,8 @@ func (p *patch) add(from, to Side) error {
 		p.noteMode(from, to)
 	}
 	if modes != "" || hunks != "" {
-		fmt.Fprintf(&p.out, "diff --git %s %s\n%s%s", quote("a/"+p.path), quote("b/"+p.path), modes, hunks)
+		fmt.Fprintf(&p.out, "diff --git %s %s\n%s", quote("a/"+p.path), quote("b/"+p.path), modes)
+		p.out.WriteString(hunks)
 	}
 	return nil
 }
@@ -141,6 +142,10 @@ func (p *patch) compare(from, to Side) (hunks, summary string, err error) {
 		return "", "Binary", nil
 	}
 
+	fromName, toName := endName(p.label("a/", from)), endName(p.label("b/", to))
+	if len(before) == 0 || len(after) == 0 {
+		return p.wholeText(fromName, toName, before, after), "", nil
+	}
 	ids := lineIDs{}
 	a, b := ids.split(before), ids.split(after)
 	var edits []udiff.Edit
@@ -151,8 +156,35 @@ func (p *patch) compare(from, to Side) (hunks, summary string, err error) {
 			Start: int(a.offsets[e.Start]), End: int(a.offsets[e.End]), New: b.between(e.ReplStart, e.ReplEnd),
 		})
 	}
-	hunks, err = udiff.ToUnified(endName(p.label("a/", from)), endName(p.label("b/", to)), a.data, edits, udiff.DefaultContextLines)
+	hunks, err = udiff.ToUnified(fromName, toName, a.data, edits, udiff.DefaultContextLines)
 	return hunks, "", err
+}
+
+// wholeText is the one hunk of a text that is all added or all removed. Large patches are mostly
+// these, and they need no comparing.
+func (p *patch) wholeText(fromName, toName string, before, after []byte) string {
+	text, sign, header, count := after, byte('+'), "--- %s\n+++ %s\n@@ -0,0 +%s @@\n", &p.stat.Added
+	if len(after) == 0 {
+		text, sign, header, count = before, '-', "--- %s\n+++ %s\n@@ -%s +0,0 @@\n", &p.stat.Removed
+	}
+	lines, ending := bytes.Count(text, []byte("\n")), ""
+	if text[len(text)-1] != '\n' {
+		lines, ending = lines+1, "\n\\ No newline at end of file\n"
+	}
+	*count += lines
+	var hunk strings.Builder
+	hunk.Grow(len(header) + len(fromName) + len(toName) + len(text) + lines + len(ending) + 16)
+	if lines == 1 {
+		fmt.Fprintf(&hunk, header, fromName, toName, "1")
+	} else {
+		fmt.Fprintf(&hunk, header, fromName, toName, fmt.Sprint("1,", lines))
+	}
+	for line := range bytes.Lines(text) {
+		hunk.WriteByte(sign)
+		hunk.Write(line)
+	}
+	hunk.WriteString(ending)
+	return hunk.String()
 }
 
 func (s Side) content() ([]byte, error) {

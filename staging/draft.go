@@ -136,7 +136,7 @@ func (d *draft) delta(by author) (*delta, error) {
 	d.classify()
 	change := &delta{paths: make([]edit, 0, len(d.edits))}
 	if d.rebased {
-		change.basis = &d.basis
+		change.basis = new(d.basis) // a copy, or the tree would keep the whole draft alive
 	}
 	for _, path := range d.edits.paths() {
 		was, st := d.was(path), d.edits[path]

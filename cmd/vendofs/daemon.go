@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -75,6 +76,9 @@ from a NAME=value line in the settings file of the data directory.`,
 				if f := cmd.Flags().Lookup(s.Flag); f.Changed {
 					config.Flags[s.Flag] = f.Value.String()
 				}
+			}
+			if os.Getenv("GOGC") == "" {
+				debug.SetGCPercent(50) // the heap is mostly long-lived nodes, which Go would let double
 			}
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 			defer stop()

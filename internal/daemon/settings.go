@@ -115,7 +115,8 @@ func readSettingsFile(path string) (map[string]string, error) {
 		return nil, err
 	}
 	values := map[string]string{}
-	for i, line := range strings.Split(strings.TrimPrefix(string(data), "\ufeff"), "\n") {
+	lines := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(string(data), "\ufeff"))
+	for i, line := range strings.Split(lines, "\n") {
 		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
 			continue
 		}

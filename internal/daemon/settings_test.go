@@ -40,6 +40,7 @@ func TestMalformedSettingIsNamed(t *testing.T) {
 		"VENDOFS_APPROVAL_WINDOW=120": "such as 90s",
 		"VENDOFS_KEEP_REVISION=3":     `unknown setting "VENDOFS_KEEP_REVISION"`,
 		"\n\nkeep three":              "line 3",
+		"# one\r\n# two\rkeep three":  "line 3",
 		"VENDOFS_STORE=mysql://x":     "postgres://",
 	} {
 		refused(loadSettings(homeWithSettings(t, text), nil))(t, fault.Invalid, says)

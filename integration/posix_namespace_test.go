@@ -144,6 +144,7 @@ func TestPosixRefreshLeavesNothingStale(t *testing.T) {
 		`echo longer >d/sub/a; echo SAME >size; rm gone; echo x >absent; ln -sfn two link`,
 		`rm -r to-dir to-file; mkdir to-dir; echo x >to-dir/x; echo x >to-file; chmod 600 size; chmod 700 d`,
 		`mv d e; echo back >gone`,
+		`echo x >e/sub/never-asked-for`,
 	} {
 		ReadTree(t, m.Dir)
 		m.Sh(`stat absent gone e || true`)

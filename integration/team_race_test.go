@@ -26,7 +26,7 @@ func TestTeamRacingIncrementsLoseNone(t *testing.T) {
 	if Race {
 		increments = 10
 	}
-	w, ana, _ := teamOfTwo(t, `printf 0 > counter`)
+	w, ana, _ := teamOfTwo(t, `printf 0 > counter`, Timeout(10*time.Minute))
 	var members []teamMember
 	for i := range sessions {
 		members = append(members, teamJoin(w, fmt.Sprint("user", i)))
@@ -36,15 +36,17 @@ func TestTeamRacingIncrementsLoseNone(t *testing.T) {
 	for i, m := range members {
 		group.Go(func() error {
 			pause := rand.New(rand.NewPCG(1, uint64(i)))
-			for n := 0; n < increments; {
+			// Backing off keeps a slow machine from spending all its time on attempts that lose.
+			for n, losses := 0, 0; n < increments; {
 				landed, err := m.increment(ctx)
 				if err != nil {
 					return fmt.Errorf("%s: %w", m.Name, err)
 				} else if landed {
-					n++
+					n, losses = n+1, max(losses-1, 0)
 				} else {
 					conflicts[i]++
-					time.Sleep(time.Duration(pause.Int64N(int64(200 * time.Millisecond))))
+					losses = min(losses+1, 6)
+					time.Sleep(time.Duration(pause.Int64N(int64(25*time.Millisecond) << losses)))
 				}
 			}
 			return nil

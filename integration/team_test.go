@@ -26,10 +26,10 @@ func teamJoin(w *Workspace, user string, flags ...string) teamMember {
 }
 
 // teamOfTwo returns two members, who both see what the script committed.
-func teamOfTwo(t *testing.T, script string) (w *Workspace, ana, ben teamMember) {
+func teamOfTwo(t *testing.T, script string, options ...Option) (w *Workspace, ana, ben teamMember) {
 	t.Helper()
 	t.Parallel()
-	w = New(t)
+	w = New(t, options...)
 	ana = teamJoin(w, "ana")
 	ana.land(script)
 	return w, ana, teamJoin(w, "ben")

@@ -74,7 +74,8 @@ func TestDamagedJournalIsKeptAndCanBeSalvaged(t *testing.T) {
 // Any record that passes its checksum must either replay and seal, or be refused.
 func FuzzJournal(f *testing.F) {
 	for _, o := range []op{
-		{code: opMake, path: "/user/new", kind: 1}, {code: opRemove, path: "/user/e"}, {code: opRemove, path: "/user"},
+		{code: opMake, path: "/user/new", kind: 1}, {code: opMake, path: "/user/\x00", kind: 1},
+		{code: opRemove, path: "/user/e"}, {code: opRemove, path: "/user"},
 		{code: opRename, path: "/user/e", to: "/user/e/x"}, {code: opExchange, path: "/user/e", to: "/user/g"},
 		{code: opLink, path: "/user/g", to: "/user/h"}, {code: opLink, path: "/user/g"}, {code: opMake, path: "/user/x", kind: 99},
 		{code: opAttr, path: "/user/g", length: 9}, {code: opWrite, path: "/user/g", offset: 3}, {code: opPunch, path: "/user/g", length: 2},

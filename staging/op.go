@@ -1,8 +1,6 @@
 package staging
 
 import (
-	pathpkg "path"
-
 	"vendofs/content"
 	"vendofs/fault"
 	"vendofs/internal/disk"
@@ -247,7 +245,7 @@ func (s *Session) resolve(o *op) (on operands, fits bool, err error) {
 }
 
 func (s *Session) placeOf(path string) (place, bool, error) {
-	if !mounts.Locate(path).Writable() || pathpkg.Clean(path) != path || path[0] != '/' {
+	if !mounts.IsClean(path) || !mounts.Locate(path).Writable() {
 		return place{}, false, nil
 	}
 	parent, name := mounts.Split(path)

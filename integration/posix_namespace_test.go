@@ -144,7 +144,6 @@ func TestPosixRefreshLeavesNothingStale(t *testing.T) {
 		`echo longer >d/sub/a; echo SAME >size; rm gone; echo x >absent; ln -sfn two link`,
 		`rm -r to-dir to-file; mkdir to-dir; echo x >to-dir/x; echo x >to-file; chmod 600 size; chmod 700 d`,
 		`mv d e; echo back >gone`,
-		`echo x >e/sub/never-asked-for`,
 	} {
 		ReadTree(t, m.Dir)
 		m.Sh(`stat absent gone e || true`)
@@ -153,6 +152,11 @@ func TestPosixRefreshLeavesNothingStale(t *testing.T) {
 		m.Sh(`for name in absent gone e d; do test -e $name -a -e "$1/$name" || test ! -e $name -a ! -e "$1/$name"; done`, other.Dir)
 		SameTree(t, other.Dir, m.Dir)
 	}
+
+	// Opening a directory would tell the kernel of its new mtime, so this reader keeps it open.
+	other.Sh(`echo x >e/sub/new; vendofs commit`)
+	m.prints(`perl -e 'opendir D, "e/sub"; @_ = readdir D; system "vendofs refresh >/dev/null"; rewinddir D; print "$_\n" for sort readdir D'`,
+		".", "..", "a", "new")
 }
 
 func TestPosixCommitLeavesRunningProgramsAlone(t *testing.T) {

@@ -74,7 +74,7 @@ soak: ## run the tests at full size, then fuzz (hours)
 fuzz: ## fuzz each parser for FUZZTIME
 	@scripts/setup build
 	@grep -rEo --include='*_test.go' '^func Fuzz\w+' . | while IFS=': ' read -r file _ name; do \
-		(set -x; go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) "$${file%/*}") || exit; \
+		(set -x; go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 100x "$${file%/*}") || exit; \
 	done
 
 fixture: ## make the test fixture of the present storage format anew

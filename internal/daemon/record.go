@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -74,8 +75,12 @@ func (r record) encode() []byte {
 	return fmt.Appendf(line, "\n%08x\n", disk.Checksum(line))
 }
 
+// write leaves the mark of an unfinished session in place if it fails.
 func (r record) write(dir string) error {
-	return disk.WriteFile(filepath.Join(dir, recordFile), r.encode())
+	return disk.ReplaceOrLeave(filepath.Join(dir, recordFile), func(w io.Writer) error {
+		_, err := w.Write(r.encode())
+		return err
+	})
 }
 
 // readRecord returns the record of the session in dir, and when that session was last used.

@@ -75,6 +75,16 @@ func MakeDir(dir string) error {
 // Replace gives path the bytes that write produces, durably and all at once. Calls for one path
 // must not overlap.
 func Replace(path string, write func(io.Writer) error) error {
+	err := ReplaceOrLeave(path, write)
+	if err != nil {
+		_ = os.Remove(path + TempSuffix) // the next call truncates it anyway
+	}
+	return err
+}
+
+// ReplaceOrLeave is Replace for a caller to whom the temporary file means something: that goes
+// only by becoming path.
+func ReplaceOrLeave(path string, write func(io.Writer) error) error {
 	temp := path + TempSuffix
 	f, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
@@ -87,7 +97,6 @@ func Replace(path string, write func(io.Writer) error) error {
 		err = os.Rename(temp, path)
 	}
 	if err != nil {
-		_ = os.Remove(temp) // the next call truncates it anyway
 		return err
 	}
 	return SyncDir(filepath.Dir(path))

@@ -178,33 +178,31 @@ func drillRead(ctx context.Context, c *control.Client) (drillFiles, error) {
 	return files, err
 }
 
-// drillCheckpoints rewinds to each of a session's own checkpoints, and then back to the present.
+// drillCheckpoints rewinds to each of a session's own checkpoints, and undoes that at once: a kill
+// can leave one checkpoint more than is kept, and their undos would push out the first.
 func drillCheckpoints(ctx context.Context, c *control.Client, present drillFiles) (map[string]drillFiles, error) {
 	list, err := control.Checkpoints.Call(ctx, c, control.Scope{})
 	if err != nil || len(list.Damage) > 0 {
 		return nil, fmt.Errorf("the checkpoints: %v, damage: %v", err, list.Damage) //nolint:errorlint // it may be nil
 	}
-	undo := ""
-	rewind := func(id string) (drillFiles, error) {
+	rewind := func(id string) (files drillFiles, undo string, err error) {
 		done, err := control.Rewind.Call(ctx, c, control.RewindRequest{ID: id})
-		if err != nil {
-			return nil, err
+		if err == nil {
+			files, err = drillRead(ctx, c)
 		}
-		if undo == "" {
-			undo = done.Undo
-		}
-		return drillRead(ctx, c)
+		return files, done.Undo, err
 	}
 	found := map[string]drillFiles{}
 	for _, checkpoint := range list.Checkpoints {
-		if checkpoint.Class == "host" {
-			if found[checkpoint.Message], err = rewind(checkpoint.ID); err != nil {
-				return nil, err
-			}
+		if checkpoint.Class != "host" {
+			continue
 		}
-	}
-	if undo != "" {
-		if back, err := rewind(undo); err != nil || !maps.Equal(back, present) {
+		files, undo, err := rewind(checkpoint.ID)
+		if err != nil {
+			return nil, err
+		}
+		found[checkpoint.Message] = files
+		if back, _, err := rewind(undo); err != nil || !maps.Equal(back, present) {
 			return nil, errors.Join(err, fmt.Errorf("undoing a rewind gave %v, not %v", back, present))
 		}
 	}

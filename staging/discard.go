@@ -34,6 +34,12 @@ func (t *Turn) Discard(paths []string) ([]string, error) {
 	}
 	rows := map[string]rowstore.Revision{}
 	d.addRows(rows, behind)
+	for _, path := range dropped {
+		// A new directory that stays for someone else's files becomes their directory.
+		if st := d.get(path); st.isDir() && st.staged(path) && rows[path].Kind == rowstore.Dir {
+			d.put(path, rows[path].Entry)
+		}
+	}
 	d.catchUp(rows)
 
 	changed := d.changes().Paths()

@@ -17,7 +17,11 @@ import (
 
 // Sessions race over a handful of names, so that every shape of conflict comes up.
 func TestRacingSessionsKeepTheirInvariants(t *testing.T) {
+	seeds := []uint64{2104, 3329} // a discard below a directory that both sides made
 	for seed := range uint64(modelSeeds) {
+		seeds = append(seeds, seed)
+	}
+	for _, seed := range seeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			w, rng := newWorld(t), rand.New(rand.NewPCG(seed, 0))
 			racers := []*racer{{user: w.session("a")}, {user: w.session("b")}}

@@ -89,6 +89,25 @@ func (r resolver) rebase(path string, theirs rowstore.Revision) {
 	st := r.get(path)
 	if st.from != theirs && (st.from.Kind != rowstore.Absent || theirs.Kind != rowstore.Absent) {
 		r.set(path, r.adopt(st, theirs))
+		if theirs.Kind != rowstore.Absent {
+			r.adoptDirectories(mounts.Parent(path))
+		}
+	}
+}
+
+// adoptDirectories takes the head's rows for the directories at and above a path that both sides
+// made. A discard keeps them for the revision inside, and must not leave them staged.
+func (r resolver) adoptDirectories(path string) {
+	for ; mounts.Locate(path).Stored(); path = mounts.Parent(path) {
+		st := r.get(path)
+		if !st.isDir() || st.from.Kind == rowstore.Dir {
+			continue
+		}
+		rows, err := r.s.Rows.Get(r.ctx, r.head, path)
+		if r.fail(err); err == nil && rows[0].Kind == rowstore.Dir {
+			rows[0].Mode = st.now.Mode // two new directories are the same whatever their modes
+			r.set(path, r.adopt(st, rows[0]))
+		}
 	}
 }
 
@@ -178,5 +197,6 @@ func (r resolver) merge(path string, theirs rowstore.Revision) bool {
 	st = r.adopt(st, theirs).replaced(result)
 	st.unresolved = st.unresolved || !clean
 	r.set(path, st)
+	r.adoptDirectories(mounts.Parent(path))
 	return !st.unresolved
 }

@@ -174,7 +174,7 @@ func TestDamagedRowIsNamedAndNeverListed(t *testing.T) {
 	s.bobWorks()
 }
 
-func TestDamagedPageOfRowsLeavesTheRestToBeRead(t *testing.T) {
+func TestDamagedPageOfRowsFailsAlone(t *testing.T) {
 	s := newDamageScene(t)
 	s.NoCheck()
 	s.spoil("rows.db", "many\x00file-150", func(f *os.File, at int64) error {
@@ -183,14 +183,19 @@ func TestDamagedPageOfRowsLeavesTheRestToBeRead(t *testing.T) {
 		}
 		return damageWholePage(f, at)
 	})
-	s.found([]string{"store"}, "rows.db", "page")
+	s.found([]string{"store"}, "rows.db", "page", "between /user/many/file-1", "of user ann are lost")
 	s.unreadable("user/many/file-150")
 	s.holds("user/big", damageBig())
 	s.holds("user/written", damageWritten())
-	s.bobReads()
-	s.bob.Run("commit").Want(1, "read-only", "restore a backup")
+	s.bobWorks()
+	s.ann.Commit()
 	s.Run("gc").Want(1, "damaged")
 	s.Run("daemon", "status").Want(0, "damaged")
+
+	s.KillDaemon()
+	s.found([]string{"store"}, "are lost")
+	s.unreadable("user/many/file-150")
+	s.ann.TrySh(`ls user/many`).Want(2, "Input/output error")
 	s.bobReads()
 }
 

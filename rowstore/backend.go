@@ -16,9 +16,17 @@ type Backend interface {
 	// Update runs decide once, with no other update under way, and then makes the writes that it
 	// returns durable, all or none. Without writes it leaves the disk alone.
 	Update(ctx context.Context, decide Decide) error
-	// Damage returns what the backend knows to be wrong with its own structure, or nil.
-	Damage() error
+	// Damage returns what the backend knows to be wrong with its own structure.
+	Damage() Damage
 	Close() error
+}
+
+// Damage is zero for a sound Backend.
+type Damage struct {
+	// Lost is where records may be missing, in order. A read that would have to know gives a corrupt error.
+	Lost []Range
+	// Err says what is damaged.
+	Err error
 }
 
 // Shared is a Backend that several daemons use at once. It holds the committed content too, and

@@ -18,20 +18,48 @@ func (s *Store) Check(ctx context.Context) []error {
 	s.upkeep.Lock()
 	defer s.upkeep.Unlock()
 	c := checker{files: map[content.Ref][]version{}}
+	damage := s.backend.Damage()
 	// A tag at a time, so that a page that cannot be read hides no more than its own kind.
 	for tag := range rune(tags) {
-		err := s.pages(ctx, prefixed(string(firstTag+tag)), c.page)
-		if c.note(err); err != nil && !fault.Is(err, fault.Corrupt) {
-			return c.problems
+		for _, r := range prefixed(string(firstTag + tag)).around(damage.Lost) {
+			err := s.pages(ctx, r, c.page)
+			if c.note(err); err != nil && !fault.Is(err, fault.Corrupt) {
+				return c.problems
+			}
 		}
 	}
-	c.note(s.backend.Damage())
+	c.note(damage.Err)
+	for _, r := range damage.Lost {
+		c.note(fault.New(fault.Corrupt, "the records between %s and %s are lost", describe(r.From), describe(r.To)))
+	}
 	c.note(s.view(ctx, func(t *tx) error { return t.checkCommits() }))
 	c.note(s.checkContent(ctx, &c))
 	slices.SortFunc(c.problems, func(a, b error) int {
 		return cmp.Or(strings.Compare(fault.PathOf(a), fault.PathOf(b)), strings.Compare(a.Error(), b.Error()))
 	})
 	return slices.CompactFunc(c.problems, func(a, b error) bool { return a.Error() == b.Error() })
+}
+
+// around returns the parts of r that lie in none of the holes, which are in order.
+func (r Range) around(holes []Range) (parts []Range) {
+	for _, hole := range holes {
+		parts = append(parts, Range{r.From, min(hole.From, r.To)})
+		r.From = max(r.From, hole.To)
+	}
+	return slices.DeleteFunc(append(parts, r), func(part Range) bool { return part.From >= part.To })
+}
+
+// describe says what a key is about, for a person.
+func describe(key string) string {
+	switch tag := key[:min(len(key), 1)]; tag {
+	case liveTag:
+		return addressIn(key).path() + addressIn(key).whose()
+	case pastTag:
+		return "the past of " + addressIn(key).path() + addressIn(key).whose()
+	case commitTag, pathsTag:
+		return fmt.Sprint("commit ", numberIn(key))
+	}
+	return "the store's own"
 }
 
 func (s *Store) checkContent(ctx context.Context, c *checker) (err error) {
@@ -104,7 +132,10 @@ func (c *checker) page(t *tx, page []Record) error {
 			c.files[v.Content] = append(c.files[v.Content], v)
 		}
 	}
-	if err := t.fetch(sortedSet(keys)...); err != nil {
+	if err := t.fetch(sortedSet(keys)...); fault.Is(err, fault.Corrupt) {
+		c.note(err)
+		return nil
+	} else if err != nil {
 		return err
 	}
 	for _, v := range rows {

@@ -43,6 +43,9 @@ func (d *Daemon) openStores(ctx context.Context) error {
 		if d.embedded, err = bolt.Open(d.home.path(rowsFile)); err != nil {
 			return fmt.Errorf("open the row store: %w", err)
 		}
+		if cause := d.embedded.Mended(); cause != nil {
+			d.log.Warn("rebuilt the row store", "cause", cause)
+		}
 		backend = d.embedded
 	}
 	files, err := content.Open(d.home.path(contentDir), options)

@@ -5,6 +5,7 @@ import (
 	"hash/fnv"
 	"io"
 	"os"
+	"slices"
 
 	"vendofs/fault"
 )
@@ -27,8 +28,11 @@ type boltFile struct {
 	file     *os.File
 	pageSize uint64
 	used     []bool // by page id
-	queue    []uint64
 	buffer   []byte
+
+	leaves  []uint64 // in the order of their keys, with 0 for a page of the tree that is damaged
+	damage  error    // the first that was found
+	noSpare bool     // the free pages are unknown
 }
 
 // CheckBoltFile proves that the pages of a bbolt file, which is not being written, form a tree
@@ -41,34 +45,67 @@ func CheckBoltFile(path string) error {
 		return err
 	}
 	defer f.Close()
-	info, err := f.Stat()
-	if err != nil || info.Size() == 0 { // bbolt takes an empty file for a new one
-		return err
-	}
-	b := &boltFile{file: f, pageSize: uint64(os.Getpagesize())}
-	meta, err := b.newestMeta()
+	b, err := walkBolt(f)
 	if err != nil {
 		return err
 	}
+	return b.damage
+}
+
+// walkBolt visits every page that can be reached.
+func walkBolt(f *os.File) (*boltFile, error) {
+	b := &boltFile{file: f, pageSize: uint64(os.Getpagesize())}
+	info, err := f.Stat()
+	if err != nil || info.Size() == 0 { // bbolt takes an empty file for a new one
+		return b, err
+	}
+	meta, err := b.newestMeta()
+	if err != nil {
+		return nil, err
+	}
 	ne := binary.NativeEndian
 	root, freelist, pages := ne.Uint64(meta[16:]), ne.Uint64(meta[32:]), ne.Uint64(meta[40:])
-	if pages > uint64(info.Size())/b.pageSize {
-		return fault.New(fault.Corrupt, "%s is cut short", path)
+	if held := uint64(info.Size()) / b.pageSize; pages > held {
+		pages, b.damage = held, fault.New(fault.Corrupt, "%s is cut short", f.Name())
 	}
 	b.used = make([]bool, pages)
 	if freelist != boltNoFreelist {
-		if err := b.visit(freelist, b.freelist); err != nil {
-			return err
+		page, err := b.claim(freelist)
+		if err != nil {
+			return nil, err
+		}
+		if page == nil || !b.freelist(page) {
+			clear(b.used)
+			b.blame(freelist)
 		}
 	}
-	for b.queue = []uint64{root}; len(b.queue) > 0; {
-		id := b.queue[len(b.queue)-1]
-		b.queue = b.queue[:len(b.queue)-1]
-		if err := b.visit(id, b.node); err != nil {
-			return err
+	b.noSpare = freelist == boltNoFreelist || b.damage != nil
+	for stack := []uint64{root}; len(stack) > 0; {
+		id := stack[len(stack)-1]
+		stack = stack[:len(stack)-1]
+		page, err := b.claim(id)
+		if err != nil {
+			return nil, err
+		}
+		switch below, ok := boltNode(page, nil); {
+		case !ok:
+			b.blame(id)
+			b.leaves = append(b.leaves, 0)
+		case boltKind(page) == boltLeaf:
+			b.leaves = append(b.leaves, id)
+			fallthrough
+		default:
+			slices.Reverse(below)
+			stack = append(stack, below...)
 		}
 	}
-	return nil
+	return b, nil
+}
+
+func (b *boltFile) blame(id uint64) {
+	if b.damage == nil {
+		b.damage = fault.New(fault.Corrupt, "%s is damaged at page %d", b.file.Name(), id)
+	}
 }
 
 // newestMeta returns the one of the two meta records that bbolt will use.
@@ -102,29 +139,31 @@ func (b *boltFile) take(id uint64) bool {
 	return true
 }
 
-func (b *boltFile) visit(id uint64, sound func(page []byte) bool) error {
-	ok := b.take(id)
-	if ok {
-		if err := b.read(id, 1); err != nil {
-			return err
-		}
-		ok = binary.NativeEndian.Uint64(b.buffer) == id
+// claim takes and reads a page with those that it spans. It returns nil if that is impossible.
+func (b *boltFile) claim(id uint64) ([]byte, error) {
+	if !b.take(id) {
+		return nil, nil
 	}
-	if ok {
-		more := uint64(binary.NativeEndian.Uint32(b.buffer[12:]))
-		for i := uint64(1); ok && i <= more; i++ {
-			ok = b.take(id + i)
-		}
-		if ok && more > 0 {
-			if err := b.read(id, 1+more); err != nil {
-				return err
-			}
+	return b.page(id, b.take)
+}
+
+// page reads a page with those that it spans, if allow accepts each of the latter. The bytes last
+// until the next read.
+func (b *boltFile) page(id uint64, allow func(uint64) bool) ([]byte, error) {
+	if err := b.read(id, 1); err != nil || binary.NativeEndian.Uint64(b.buffer) != id {
+		return nil, err
+	}
+	more := uint64(binary.NativeEndian.Uint32(b.buffer[12:]))
+	for i := range more {
+		if !allow(id + 1 + i) {
+			return nil, nil
 		}
 	}
-	if !ok || !sound(b.buffer) {
-		return fault.New(fault.Corrupt, "%s is damaged at page %d", b.file.Name(), id)
+	if more == 0 {
+		return b.buffer, nil
 	}
-	return nil
+	err := b.read(id, 1+more)
+	return b.buffer, err
 }
 
 func (b *boltFile) read(id, pages uint64) error {
@@ -143,49 +182,65 @@ func (b *boltFile) freelist(page []byte) bool {
 	if count == 0xffff {
 		count, ids = ne.Uint64(ids), ids[8:]
 	}
-	ok := ne.Uint16(page[8:]) == boltFreelist && count <= uint64(len(ids)/8)
+	ok := boltKind(page) == boltFreelist && count <= uint64(len(ids)/8)
 	for i := uint64(0); ok && i < count; i++ {
 		ok = b.take(ne.Uint64(ids[8*i:]))
 	}
 	return ok
 }
 
-// node checks a branch or a leaf, and queues the pages below it. A branch's element is its key's
-// offset and length (4 bytes each) and a page id (8). A leaf's is whether it is a bucket, its
-// key's offset and length, and its value's length (4 each).
-func (b *boltFile) node(page []byte) bool {
+func boltKind(page []byte) uint16 { return binary.NativeEndian.Uint16(page[8:]) }
+
+// boltNode checks a branch or a leaf, and returns the pages below it. It gives found, unless that
+// is nil, each key and value that it holds.
+//
+// A branch's element is its key's offset and length (4 bytes each) and a page id (8). A leaf's is
+// whether it is a bucket, its key's offset and length, and its value's length (4 each). The keys
+// and values follow the last element with no gaps, which shows a wrong count or length.
+func boltNode(page []byte, found func(key, value []byte)) (below []uint64, ok bool) {
+	if len(page) < boltPageHeader {
+		return nil, false
+	}
 	ne := binary.NativeEndian
-	kind, count := ne.Uint16(page[8:]), int(ne.Uint16(page[10:]))
-	if kind != boltLeaf && (kind != boltBranch || count == 0) || boltPageHeader+count*boltElement > len(page) {
-		return false
+	kind, count := boltKind(page), uint64(ne.Uint16(page[10:]))
+	next := boltPageHeader + count*boltElement
+	if kind != boltLeaf && (kind != boltBranch || count == 0) || next > uint64(len(page)) {
+		return nil, false
 	}
 	for i := range count {
-		e := page[boltPageHeader+i*boltElement:]
-		field := func(n int) uint64 { return uint64(ne.Uint32(e[4*n:])) }
+		at := boltPageHeader + i*boltElement
+		field := func(n uint64) uint64 { return uint64(ne.Uint32(page[at+4*n:])) }
+		key, value, end := at+field(1), at+field(1)+field(2), at+field(1)+field(2)+field(3)
 		if kind == boltBranch {
-			if b.queue = append(b.queue, ne.Uint64(e[8:])); field(0)+field(1) > uint64(len(e)) {
-				return false
-			}
-			continue
+			key, end = at+field(0), at+field(0)+field(1)
 		}
-		start := field(1) + field(2)
-		if end := start + field(3); end > uint64(len(e)) || field(0)&1 != 0 && !b.bucket(e[start:end]) {
-			return false
+		if key != next || end > uint64(len(page)) {
+			return nil, false
+		}
+		switch next = end; {
+		case kind == boltBranch:
+			below = append(below, ne.Uint64(page[at+8:]))
+		case field(0)&1 != 0:
+			roots, ok := boltBucket(page[value:end], found)
+			if below = append(below, roots...); !ok {
+				return nil, false
+			}
+		case found != nil:
+			found(page[key:value], page[value:end])
 		}
 	}
-	return true
+	return below, true
 }
 
-// bucket checks a bucket: its root's page id (8 bytes), a counter (8), and with no root, one
-// small leaf.
-func (b *boltFile) bucket(value []byte) bool {
+// boltBucket is boltNode for a bucket: its root's page id (8 bytes), a counter (8), and with no
+// root, one small leaf.
+func boltBucket(value []byte, found func(key, value []byte)) (below []uint64, ok bool) {
 	if len(value) < 16 {
-		return false
+		return nil, false
 	}
 	if root := binary.NativeEndian.Uint64(value); root != 0 {
-		b.queue = append(b.queue, root)
-		return true
+		return []uint64{root}, true
 	}
-	inline := value[16:]
-	return len(inline) >= boltPageHeader && binary.NativeEndian.Uint16(inline[8:]) == boltLeaf && b.node(inline)
+	below, ok = boltNode(value[16:], found)
+	return below, ok && boltKind(value[16:]) == boltLeaf
 }

@@ -1,8 +1,8 @@
 // Package bolt keeps the records of a row store in one bbolt file. It is the default backend.
 //
 // Updates that arrive while another is syncing share the next transaction. A damaged page gives a
-// corrupt error where bbolt would panic, and a file that has one when it is opened takes no more
-// writes. Checksums on values are the row store's own.
+// corrupt error where bbolt would panic, and a file that has one when it is opened is rebuilt
+// around it. Checksums on values are the row store's own.
 package bolt
 
 import (
@@ -34,13 +34,16 @@ const (
 	initialMapping = 1 << 30
 	growBy         = 1 << 20
 	lockTimeout    = time.Second
+	txSize         = 32 << 20 // of each step in filling a new file
 )
 
 // DB is an open file. It implements rowstore.Backend.
 type DB struct {
 	db       *bbolt.DB
-	file     *os.File      // the one that db writes
-	damage   error         // found when the file was opened, which is then read-only
+	file     *os.File // the one that db writes
+	damage   error    // found when the file was opened, and not mended; it is then read-only
+	mended   error
+	lost     losses
 	writer   chan struct{} // holds a token while a transaction writes
 	durable  atomic.Int64  // the id of the newest transaction that is known to be on the disk
 	unsynced *metaPage     // guarded by the token
@@ -59,8 +62,15 @@ func Open(path string) (*DB, error) {
 		}
 	}
 	d, err := inspect(path)
-	if err != nil || d.damage != nil {
-		return d, err
+	if err == nil && d.damage != nil {
+		d, err = d.mend(path)
+	}
+	if err != nil {
+		return nil, err
+	}
+	d.readLosses()
+	if d.damage != nil {
+		return d, nil
 	}
 	if err := d.Close(); err != nil {
 		return nil, err
@@ -70,6 +80,25 @@ func Open(path string) (*DB, error) {
 	}
 	return d, nil
 }
+
+// mend returns the file as it is rebuilt, or if that fails, as it was.
+func (d *DB) mend(path string) (*DB, error) {
+	if err := rebuild(path); err != nil {
+		d.damage = fault.New(fault.Corrupt, "%w, and is read-only because it cannot be rebuilt (%s); restore a backup", d.damage, err.Error())
+		return d, nil
+	}
+	if err := d.Close(); err != nil {
+		return nil, err
+	}
+	fresh, err := inspect(path)
+	if err == nil {
+		fresh.mended = d.damage
+	}
+	return fresh, err
+}
+
+// Mended returns the damage for which Open rebuilt the file, or nil.
+func (d *DB) Mended() error { return d.mended }
 
 // inspect opens the file for reading and checks its pages. A write to a damaged tree could spread
 // the damage, or make bbolt run out of memory.
@@ -85,7 +114,7 @@ func inspect(path string) (*DB, error) {
 	}
 	d.durable.Store(id)
 	if err := disk.CheckBoltFile(path); fault.Is(err, fault.Corrupt) {
-		d.damage = fault.New(fault.Corrupt, "%w, so the row store is read-only: copy out what you need, and restore a backup", err)
+		d.damage = err
 	} else if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
@@ -93,7 +122,13 @@ func inspect(path string) (*DB, error) {
 }
 
 // Damage implements rowstore.Backend.
-func (d *DB) Damage() error { return d.damage }
+func (d *DB) Damage() rowstore.Damage {
+	if d.damage == nil && len(d.lost) > 0 {
+		return rowstore.Damage{Lost: d.lost, Err: fault.New(fault.Corrupt,
+			"%s had a damaged page, and was rebuilt without it; a backup has what it held", d.db.Path())}
+	}
+	return rowstore.Damage{Lost: d.lost, Err: d.damage}
+}
 
 func createBucket(tx *bbolt.Tx) error {
 	_, err := tx.CreateBucket([]byte(bucketName))
@@ -178,7 +213,7 @@ func (d *DB) View(ctx context.Context, read func(rowstore.Reader) error) error {
 		if err != nil {
 			return err
 		}
-		return read(reader{bucket.Cursor()})
+		return read(reader{bucket.Cursor(), d.lost})
 	})
 }
 
@@ -215,7 +250,6 @@ func Compact(path string) error {
 	if old.damage != nil {
 		return errors.Join(old.damage, old.Close())
 	}
-	const txSize = 32 << 20
 	err = build(path, func(db *bbolt.DB) error {
 		db.AllocSize = 0
 		return bbolt.Compact(db, old.db, txSize)

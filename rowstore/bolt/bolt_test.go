@@ -2,7 +2,6 @@ package bolt_test
 
 import (
 	"bytes"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -82,62 +81,6 @@ func TestBackupAndCompactKeepEverything(t *testing.T) {
 		t.Errorf("compacting took the file from %d to %d bytes", before, after)
 	}
 	use(t, backup, func(w *conformance.World) { w.Equal(w.Member("ann").Tree(), links(1000, "-> 9")) })
-}
-
-func TestDamagedPageIsNeverServed(t *testing.T) {
-	const pageSize = 4096
-	path, want := tempFile(t), links(400, "-> x")
-	use(t, path, func(w *conformance.World) { w.Member("ann").Commit(want) })
-	sound := bytes.TrimRight(must(os.ReadFile(path)), "\x00")
-	sound = append(sound, make([]byte, pageSize-len(sound)%pageSize)...)
-	random := rand.NewChaCha8([32]byte{})
-	noticed := 0
-	for page := 2; page < len(sound)/pageSize; page++ {
-		for name, harm := range map[string]func([]byte) []byte{
-			"zeros": func(file []byte) []byte { clear(file[page*pageSize:][:pageSize]); return file },
-			"noise": func(file []byte) []byte { must(random.Read(file[page*pageSize:][16:pageSize])); return file },
-			"cut":   func(file []byte) []byte { return file[:page*pageSize] },
-		} {
-			t.Run(name+strconv.Itoa(page), func(t *testing.T) {
-				if readDamaged(t, harm(bytes.Clone(sound)), len(want)) {
-					noticed++
-				}
-			})
-		}
-	}
-	if noticed < 10 {
-		t.Errorf("only %d kinds of damage were noticed", noticed)
-	}
-}
-
-// readDamaged reports whether the file was found to be corrupt. If not, it must be whole.
-func readDamaged(t *testing.T, file []byte, rows int) bool {
-	path := tempFile(t)
-	if err := os.WriteFile(path, file, 0o600); err != nil {
-		t.Fatal(err)
-	}
-	db, err := bolt.Open(path)
-	if err == nil {
-		defer db.Close()
-		store := rowstore.New(db, nil, rowstore.Options{})
-		var list []rowstore.Row
-		view := rowstore.View{Snapshot: rowstore.Snapshot{Base: 1}}
-		view.Rights.User = "ann"
-		if list, err = store.List(t.Context(), view, "/user"); err == nil && len(list) != rows {
-			t.Fatalf("listed %d rows of %d", len(list), rows)
-		}
-		problems := store.Check(t.Context())
-		if err != nil && len(problems) == 0 {
-			t.Fatalf("check misses what a listing found: %v", err)
-		}
-		if refusal := store.Expel(t.Context(), "o", "ann"); (refusal != nil) != (len(problems) > 0) {
-			t.Fatalf("a write gave %v, where check found %v", refusal, problems)
-		}
-	}
-	if err != nil && !fault.Is(err, fault.Corrupt) {
-		t.Fatalf("got %v, want a corrupt error", err)
-	}
-	return err != nil
 }
 
 func TestOtherFileIsRefusedUntouched(t *testing.T) {

@@ -9,7 +9,10 @@ import (
 	"vendofs/rowstore"
 )
 
-type reader struct{ cursor *bbolt.Cursor }
+type reader struct {
+	cursor *bbolt.Cursor
+	lost   losses
+}
 
 func (r reader) Get(keys []string) ([][]byte, error) {
 	values := make([][]byte, len(keys))
@@ -18,6 +21,8 @@ func (r reader) Get(keys []string) ([][]byte, error) {
 		seek = append(seek[:0], key...)
 		if found, value := r.cursor.Seek(seek); string(found) == key {
 			values[i] = value
+		} else if len(r.lost) > 0 && r.lost.touch(rowstore.Range{From: key, To: key + "\x00"}) {
+			return nil, errLost()
 		}
 	}
 	return values, nil
@@ -30,8 +35,23 @@ func (r reader) Scan(ranges []rowstore.Range, order rowstore.Order) ([][]rowstor
 		if found[i], err = r.scan(span, order); err != nil {
 			return nil, err
 		}
+		if r.lost.touch(covered(span, order, found[i])) {
+			return nil, errLost()
+		}
 	}
 	return found, nil
+}
+
+// covered returns the part of span that a scan passed over.
+func covered(span rowstore.Range, order rowstore.Order, found []rowstore.Record) rowstore.Range {
+	switch {
+	case len(found) == 0 || len(found) != order.Limit:
+	case order.Backward:
+		span.From = found[len(found)-1].Key
+	default:
+		span.To = found[len(found)-1].Key
+	}
+	return span
 }
 
 func (r reader) scan(span rowstore.Range, order rowstore.Order) (found []rowstore.Record, err error) {

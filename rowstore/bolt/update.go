@@ -88,7 +88,7 @@ func (d *DB) writeWaiting() {
 		bucket.FillPercent = fillPercent
 		written := 0
 		for u := group[0]; u != nil; {
-			writes, err := u.apply(bucket)
+			writes, err := u.apply(bucket, d.lost)
 			if err != nil {
 				return err
 			}
@@ -123,9 +123,9 @@ func (d *DB) writeWaiting() {
 }
 
 // apply keeps the update's own error in u, and returns one that spoils the transaction.
-func (u *update) apply(bucket *bbolt.Bucket) (writes []rowstore.Record, err error) {
+func (u *update) apply(bucket *bbolt.Bucket, lost losses) (writes []rowstore.Record, err error) {
 	u.err = guard(func() (err error) {
-		writes, err = u.decide(reader{bucket.Cursor()})
+		writes, err = u.decide(reader{bucket.Cursor(), lost})
 		return err
 	})
 	if u.err != nil {

@@ -18,6 +18,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"vendofs/fault"
+	"vendofs/rowstore"
 )
 
 // DefaultTimeout bounds one exchange with the server, unless Options say otherwise.
@@ -114,7 +115,7 @@ func (d *DB) within(ctx context.Context, exchange func(context.Context) error) e
 func (d *DB) ID() uuid.UUID { return d.id }
 
 // Damage implements rowstore.Backend. The server looks after its own pages.
-func (d *DB) Damage() error { return nil }
+func (d *DB) Damage() rowstore.Damage { return rowstore.Damage{} }
 
 // Close waits for the calls under way, and disconnects.
 func (d *DB) Close() error {

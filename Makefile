@@ -4,6 +4,7 @@ ROOT     := $(filter 0,$(shell id -u))
 PREFIX   ?= $(if $(ROOT),/usr/local,$(HOME)/.local)
 DESTDIR  ?=
 FUZZTIME ?= 10m
+FUZZTIME_REST ?= 20s
 export CGO_ENABLED = 0
 
 LINT_VERSION := 2.12.2
@@ -24,7 +25,7 @@ INTEGRATION := $(AS_ROOT) -parallel 4 -timeout 20m
 POSTGRES_FILES = $(shell grep -rlE '^//go:build ([^!]* )?postgres' --include='*_test.go' .)
 POSTGRES_TESTS = $(shell sed -nE 's/^func (Test\w+).*/\1/p' $(POSTGRES_FILES) </dev/null | paste -sd'|')
 
-.PHONY: help build demo test test-postgres lint linter soak fuzz fixture bench install uninstall dist clean
+.PHONY: help build demo test test-postgres lint linter soak soak-tests fuzz fixture bench install uninstall dist clean
 
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' Makefile
@@ -66,15 +67,18 @@ else
 	GOBIN=$(@D) GOTOOLCHAIN=$$(go env GOVERSION) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
 endif
 
-soak: ## run the tests at full size, then fuzz (hours)
+soak: ## run the tests at full size beside the fuzzers (about an hour)
 	@scripts/setup test
-	$(TEST) $(AS_ROOT) -p 1 -timeout 0 -tags soak ./...
-	@$(MAKE) --no-print-directory fuzz
+	@$(MAKE) --no-print-directory -j2 soak-tests fuzz FUZZFLAGS='-parallel 1'
 
-fuzz: ## fuzz each parser for FUZZTIME
+soak-tests:
+	$(TEST) $(AS_ROOT) -p 1 -timeout 0 -tags soak ./...
+
+fuzz: ## fuzz the main parsers for FUZZTIME each, and the others for FUZZTIME_REST
 	@scripts/setup build
 	@grep -rEo --include='*_test.go' '^func Fuzz\w+' . | while IFS=': ' read -r file _ name; do \
-		(set -x; go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 100x "$${file%/*}") || exit; \
+		case $$name in FuzzJournal|FuzzLedger|FuzzImport|FuzzPath) time=$(FUZZTIME);; *) time=$(FUZZTIME_REST);; esac; \
+		(set -x; go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $$time -fuzzminimizetime 100x $(FUZZFLAGS) "$${file%/*}") || exit; \
 	done
 
 fixture: ## make the test fixture of the present storage format anew

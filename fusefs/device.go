@@ -73,3 +73,10 @@ func (d device) close() error { return errors.Join(unix.Close(d.fd), unix.Close(
 func disconnected(err error) bool {
 	return errors.Is(err, unix.ENODEV) || errors.Is(err, unix.ECONNABORTED)
 }
+
+// ended asks a device whether its connection is over, without taking a request from it.
+func ended(fd int) bool {
+	polled := []unix.PollFd{{Fd: int32(fd)}}
+	_, err := unix.Poll(polled, 0)
+	return err == nil && polled[0].Revents&unix.POLLERR != 0
+}

@@ -58,8 +58,9 @@ func (n *notifier) send(code int32, body, name []byte) {
 	}
 	header := fuse.OutHeader{Length: uint32(outHeaderSize + len(body) + len(name)), Status: -code}
 	_, err := unix.Writev(n.fd, [][]byte{bytesOf(&header), body, name})
-	// ENOENT: the kernel had nothing cached.
-	if err != nil && !errors.Is(err, unix.ENOENT) && !disconnected(err) {
+	// ENOENT: the kernel had nothing cached. Once the connection has ended, newer kernels say
+	// EINVAL, as they do for a malformed notification.
+	if err != nil && !errors.Is(err, unix.ENOENT) && !ended(n.fd) {
 		n.log.Error("cannot drop the kernel's cache", "notification", -code, "error", err)
 	}
 }

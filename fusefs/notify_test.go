@@ -1,12 +1,15 @@
 package fusefs
 
 import (
+	"bytes"
+	"log/slog"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
 
 	"vendofs/staging"
 )
@@ -96,4 +99,32 @@ func TestAnswerOvertakenByAChangeIsNotKept(t *testing.T) {
 			f.expect(`stat -c '%a %s' a`, c.want)
 		})
 	}
+}
+
+// The server may take a while to notice the end, and changes go on meanwhile.
+func TestNotificationAfterTheConnectionsEndIsNoError(t *testing.T) {
+	eachMounter(t, func(t *testing.T, how mounter) {
+		dir := t.TempDir()
+		fd, err := how.mount(dir, subtype)
+		must(t, err)
+		defer unix.Close(fd)
+		var logged bytes.Buffer
+		kernel := &notifier{log: slog.New(slog.NewTextHandler(&logged, nil))}
+		s, err := newServer(fd, newFilesystem(nil, kernel, kernel.log))
+		must(t, err)
+		defer unix.Close(s.dev.wake)
+
+		kernel.send(fuse.NOTIFY_INVAL_INODE, []byte("too short"), nil)
+		if logged.Len() == 0 {
+			t.Error("a malformed notification was not logged")
+		}
+		logged.Reset()
+		must(t, how.unmount(dir, lazily))
+		must(t, s.dev.sleep()) // until the connection has ended
+		kernel.DropName(staging.RootID, "a")
+		kernel.DropNode(staging.RootID)
+		if logged.Len() > 0 {
+			t.Errorf("the mount logged:\n%s", &logged)
+		}
+	})
 }

@@ -111,7 +111,7 @@ func checkFormat(dir string) (fresh bool, err error) {
 	return false, nil
 }
 
-// takeLock waits out a daemon that is starting or stopping, and gives way to one that serves.
+// takeLock waits out a daemon that is starting, stopping or killed, and gives way to one that serves.
 func (h home) takeLock(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, lockPatience)
 	defer cancel()
@@ -119,9 +119,13 @@ func (h home) takeLock(ctx context.Context) error {
 		if err := unix.Flock(int(h.lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); !errors.Is(err, unix.EWOULDBLOCK) {
 			return os.NewSyscallError("lock the data directory", err)
 		}
-		if conn, err := control.Dial(ctx, control.SocketIn(h.dir)); err == nil {
-			_ = conn.Close()
+		switch err := h.probe(ctx); {
+		case err == nil:
 			return &fault.Error{Kind: fault.Busy, Path: h.dir, Err: errRunning}
+		case errors.Is(err, errKilled):
+			if err := h.awaitKilled(ctx); err != nil {
+				return err
+			}
 		}
 		select {
 		case <-ctx.Done():

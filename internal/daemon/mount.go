@@ -16,6 +16,9 @@ import (
 	"vendofs/rowstore"
 )
 
+// sourcePrefix comes before a session's id in /proc/mounts.
+const sourcePrefix = "vendofs:"
+
 // mount is a session's place in the host's tree.
 type mount struct {
 	*fusefs.Mounted
@@ -90,7 +93,7 @@ func (s *session) attach(dir string, borrowed bool) error {
 	}
 	m := &mount{dir: dir, borrowed: borrowed}
 	err := overGuardedDir(dir, func() (err error) {
-		m.Mounted, err = fusefs.Mount(dir, s.work, fusefs.Options{Source: "vendofs:" + s.id, Log: s.d.log.With("session", s.name())})
+		m.Mounted, err = fusefs.Mount(dir, s.work, fusefs.Options{Source: sourcePrefix + s.id, Log: s.d.log.With("session", s.name())})
 		return err
 	})
 	if err != nil {

@@ -88,14 +88,15 @@ func (s *Scope) fill(line *timeline, failure fault.Kind) error {
 }
 
 // CopyTo durably writes the scope, with any damage, into dir, whose parent exists. It serves a
-// fork or a backup, where the tree is copied too, and holds still meanwhile. The caller keeps
-// sweeps from missing the copy: the content is pinned in pins, unless that is nil.
-func (s *Scope) CopyTo(dir string, pins *content.Batch) error {
+// backup, where the tree is copied too, and holds still meanwhile. The caller keeps sweeps from
+// missing the copy.
+func (s *Scope) CopyTo(dir string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if pins != nil {
-		s.line.refs(pins.Pin)
-	}
+	return s.copyTo(dir)
+}
+
+func (s *Scope) copyTo(dir string) error {
 	if len(s.damage()) > 0 {
 		if err := s.copyDamage(dir); err != nil {
 			return err

@@ -20,17 +20,13 @@ const asidePrefix = "damaged-"
 
 func asideName() string { return asidePrefix + uuid.NewString() }
 
-func listAside(dir string) (paths []string, err error) {
-	files, err := os.ReadDir(dir)
-	if errors.Is(err, os.ErrNotExist) {
-		return nil, nil
-	}
+func asideAmong(dir string, files []os.DirEntry) (paths []string) {
 	for _, file := range files {
 		if strings.HasPrefix(file.Name(), asidePrefix) {
 			paths = append(paths, filepath.Join(dir, file.Name()))
 		}
 	}
-	return paths, err
+	return paths
 }
 
 // salvage returns what stays true when the records after t's are lost. Its checkpoints do not:

@@ -123,7 +123,7 @@ func TestDamagedScopeGoesOnUntrimmedAndSaysSo(t *testing.T) {
 		expectKind(t, errOf(f.sweep()), fault.Corrupt)
 		expectKind(t, f.Export(io.Discard), fault.Corrupt)
 		expectKind(t, newFixture(t, f.opts).Adopt(f.Scope), fault.Corrupt)
-		f.moveOn(0)
+		f.moveOn(i % 2 * 3)
 	}
 	f.expectIDs(made...)
 	f.rewind(made[0])

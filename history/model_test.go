@@ -53,7 +53,7 @@ func runModel(t *testing.T, r *rand.Rand) {
 		case n == 37:
 			f.restart()
 		default:
-			f.moveOn(r.IntN(3))
+			f.moveOn(r.IntN(4))
 		}
 		stored, err := peek(f.dir)
 		must(t, err)
@@ -72,11 +72,14 @@ func runModel(t *testing.T, r *rand.Rand) {
 	}
 }
 
-// moveOn goes on in a copy of the scope, made in one of three ways.
+// moveOn goes on in a copy of the scope, made in one of four ways.
 func (f *fixture) moveOn(way int) {
 	old, dir := f.Scope, filepath.Join(f.t.TempDir(), "history")
-	if way == 0 {
-		must(f.t, old.CopyTo(dir, nil))
+	switch way {
+	case 0:
+		must(f.t, old.CopyTo(dir))
+	case 3:
+		must(f.t, old.ForkTo(dir))
 	}
 	f.open(dir, old.opts)
 	switch way {

@@ -52,12 +52,13 @@ type Scope struct {
 	// checkpoints. Its holder may read those without mu.
 	using sync.Mutex
 
-	mu      sync.Mutex
-	line    *timeline
-	log     *disk.Log // nil before the first write, and whenever the file may differ from line
-	closed  bool
-	unsound error    // why the log, which is still in place, cannot be read
-	aside   []string // damaged logs that were set aside
+	mu        sync.Mutex
+	line      *timeline
+	log       *disk.Log   // nil before the first write, and whenever the file may differ from line
+	inherited inheritance // what stands for the log until the first write
+	closed    bool
+	unsound   error    // why the log, which is still in place, cannot be read
+	aside     []string // damaged logs that were set aside
 }
 
 // Open opens the scope kept in dir, which is made, in a parent that exists, by the first write.
@@ -71,7 +72,9 @@ func Open(dir string, opts Options) (*Scope, error) {
 		return err
 	})
 	if err == nil && s.unsound == nil && s.log != nil {
-		err = s.log.Sync() // what a killed process wrote is about to be listed
+		if err = s.log.Sync(); err == nil { // what a killed process wrote is about to be listed
+			s.disinherit()
+		}
 	}
 	if err != nil || s.unsound != nil {
 		s.dropLog()
@@ -94,12 +97,22 @@ func peek(dir string) (*Scope, error) {
 	})
 }
 
-func (s *Scope) path() string { return filepath.Join(s.dir, logName) }
+// path returns the file that holds the scope's records.
+func (s *Scope) path() string {
+	if s.inherited != 0 {
+		return s.inherited.path(s.dir)
+	}
+	return filepath.Join(s.dir, logName)
+}
 
 func (s *Scope) load(replay func(string, disk.Visit) error) (err error) {
 	s.line = newTimeline()
-	if s.aside, err = listAside(s.dir); err != nil {
+	files, err := os.ReadDir(s.dir)
+	if err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err
+	}
+	if s.aside, s.inherited = asideAmong(s.dir, files), inheritedAmong(files); s.inherited != 0 {
+		replay = s.inherited.replay
 	}
 	begun := false
 	err = replay(s.path(), func(body []byte, at int64) error {
@@ -207,13 +220,14 @@ func (s *Scope) rewrite(line *timeline) error {
 	log, err := writeLog(s.dir, line.snapshot())
 	if log != nil {
 		s.dropLog()
-		if s.log = log; err != nil {
+		if s.log, s.inherited = log, 0; err != nil {
 			s.dropLog()
 		}
 	}
 	if err != nil {
 		return err
 	}
+	s.disinherit()
 	if line != s.line { // otherwise using may not be held
 		s.line = line
 	}
@@ -241,6 +255,11 @@ func writeLog(dir string, records []record) (*disk.Log, error) {
 
 // Size returns the bytes that the scope's log takes on disk.
 func (s *Scope) Size() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.inherited != 0 {
+		return int64(s.inherited)
+	}
 	info, err := os.Stat(s.path())
 	if err != nil {
 		return 0

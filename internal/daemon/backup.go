@@ -65,7 +65,7 @@ func (d *Daemon) backUpInto(ctx context.Context, dir string) (result control.Bac
 		result.Sessions++
 	}
 	err = d.eachScope(func(name string, s *scope) error {
-		return s.use(func(open *history.Scope) error { return open.CopyTo(filepath.Join(dir, scopesDir, name), nil) })
+		return s.use(func(open *history.Scope) error { return open.CopyTo(filepath.Join(dir, scopesDir, name)) })
 	})
 	if err != nil {
 		return result, err
@@ -102,7 +102,7 @@ func (s *session) backUp(ctx context.Context, dir string) error {
 		if err := disk.MakeDir(dir); err != nil {
 			return err
 		}
-		if err := s.copyTo(ctx, dir, nil); err != nil {
+		if err := s.copyTo(ctx, dir, (*history.Scope).CopyTo, nil); err != nil {
 			return err
 		}
 		rec := s.record()

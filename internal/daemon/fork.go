@@ -41,7 +41,7 @@ func (c call) fork(ctx context.Context, r control.ForkRequest) (control.Session,
 		return control.Session{}, err
 	}
 	return s.create(func() error {
-		if err := c.copyTo(ctx, s.dir, c.progress); err != nil {
+		if err := c.copyTo(ctx, s.dir, (*history.Scope).ForkTo, c.progress); err != nil {
 			return err
 		}
 		if err := s.load(ctx); err != nil || r.From == "" {
@@ -57,13 +57,13 @@ func (c call) fork(ctx context.Context, r control.ForkRequest) (control.Session,
 }
 
 // copyTo writes one instant of the loaded session's work and history into dir.
-func (s *session) copyTo(ctx context.Context, dir string, progress func(done, total int64)) error {
+func (s *session) copyTo(ctx context.Context, dir string, copyHistory func(*history.Scope, string) error, progress func(done, total int64)) error {
 	return s.history.use(func(scope *history.Scope) error {
 		return s.work.Do(ctx, progress, func(t *staging.Turn) error {
 			if err := t.CopyTo(filepath.Join(dir, stagingDir)); err != nil {
 				return err
 			}
-			return scope.CopyTo(filepath.Join(dir, historyDir), nil)
+			return copyHistory(scope, filepath.Join(dir, historyDir))
 		})
 	})
 }

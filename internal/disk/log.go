@@ -136,6 +136,21 @@ func ReadLog(path string, visit Visit) (intact int64, err error) {
 	return intact, err
 }
 
+// ReadLogStart replays the first size bytes of the log at path, which are known to be durable and
+// to end with a record. The log may have grown since.
+func ReadLogStart(path string, size int64, visit Visit) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err == nil {
+		_, err = replayRecords(f, size, min(size, info.Size()), visit)
+	}
+	return err
+}
+
 // readHeader returns how much of a log is durable, if its header is sound. The zeros that a power
 // cut leaves before the first sync are.
 func readHeader(f *os.File) (durable int64, known bool, err error) {
@@ -159,17 +174,21 @@ func replay(f *os.File, visit Visit) (intact, length int64, err error) {
 	if err != nil {
 		return 0, 0, err
 	}
-	intact, length = headerSize, info.Size()
-	if !known {
+	if length = info.Size(); !known {
 		durable = length // the records may still vouch for themselves
 	}
+	intact, err = replayRecords(f, durable, length, visit)
+	return intact, length, err
+}
 
+func replayRecords(f *os.File, durable, length int64, visit Visit) (intact int64, err error) {
+	intact = headerSize
 	r := bufio.NewReaderSize(io.NewSectionReader(f, intact, length-intact), int(min(length, 1<<20)))
 	var frame [frameSize]byte
 	var body []byte
 	for length-intact >= frameSize {
 		if _, err := io.ReadFull(r, frame[:]); err != nil {
-			return intact, length, err
+			return intact, err
 		}
 		size := int64(binary.LittleEndian.Uint32(frame[:]))
 		if size > length-intact-frameSize {
@@ -179,20 +198,20 @@ func replay(f *os.File, visit Visit) (intact, length int64, err error) {
 			body = make([]byte, size)
 		}
 		if _, err := io.ReadFull(r, body[:size]); err != nil {
-			return intact, length, err
+			return intact, err
 		}
 		if Checksum(frame[:4], body[:size]) != binary.LittleEndian.Uint32(frame[4:]) {
 			break
 		}
 		if err := visit(body[:size], intact+frameSize); err != nil {
-			return intact, length, err
+			return intact, err
 		}
 		intact += frameSize + size
 	}
 	if intact < durable {
-		return intact, length, errDamagedLog(f.Name(), intact)
+		return intact, errDamagedLog(f.Name(), intact)
 	}
-	return intact, length, nil
+	return intact, nil
 }
 
 // Append adds one record whose body is head followed by tail, and returns where in the file the

@@ -43,7 +43,7 @@ func NewClient(socket string, start func(context.Context) error) *Client {
 
 // Absent reports whether an error from Dial means that no daemon is there.
 func Absent(err error) bool {
-	return errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.ECONNREFUSED)
+	return errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, ErrKilled)
 }
 
 // In returns a client whose calls act in a session, given by name or id. If that is empty, they

@@ -13,7 +13,12 @@ import (
 // Dial connects to the socket at path, however long the path is.
 func Dial(ctx context.Context, path string) (net.Conn, error) {
 	return atShortPath(path, func(short string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "unix", short)
+		conn, err := new(net.Dialer).DialContext(ctx, "unix", short)
+		if err == nil && peerKilled(conn) {
+			_ = conn.Close()
+			return nil, ErrKilled
+		}
+		return conn, err
 	})
 }
 

@@ -82,8 +82,7 @@ func TestDaemonKilledButHeldIsFreedByTheNext(t *testing.T) {
 			a.Sh(`echo staged > user/kept`)
 			caller := killedButHeld(t, w, a, c.firstThread)
 
-			next := w.Start("vendofs", "daemon", "run")
-			Eventually(t, "the next daemon listens", func() bool { return w.DaemonPID() == next.PID() })
+			w.WithTimeout(30 * time.Second).Must("sessions")
 			caller.Wait().Want(1)
 			daemonWantFiles(t, a.Place, "staged\n", "user/kept")
 			other.Sh(`mkdir user/still-served`)
@@ -96,7 +95,7 @@ func TestDaemonKilledButHeldSaysWhenOnlyRootCanFreeIt(t *testing.T) {
 	w := New(t, OrdinaryUser())
 	a := w.Mount("a")
 	caller := killedButHeld(t, w, a, false)
-	w.Run("daemon", "run").Want(1, "umount -f", a.Dir)
+	w.WithTimeout(30*time.Second).Run("sessions").Want(1, "umount -f", a.Dir)
 
 	_ = unix.Unmount(a.Dir, unix.MNT_FORCE) // it may be in use, and its connection ends all the same
 	caller.Wait().Want(1)

@@ -122,7 +122,7 @@ func (h home) takeLock(ctx context.Context) error {
 		switch err := h.probe(ctx); {
 		case err == nil:
 			return &fault.Error{Kind: fault.Busy, Path: h.dir, Err: errRunning}
-		case errors.Is(err, errKilled):
+		case errors.Is(err, control.ErrKilled):
 			if err := h.awaitKilled(ctx); err != nil {
 				return err
 			}

@@ -53,5 +53,5 @@ func (id mountID) locate() (string, error) {
 // default of 128 KiB, and only root can raise it, so a failure is of no consequence.
 func (id mountID) widenReadAhead() {
 	setting := fmt.Sprintf("/sys/class/bdi/%d:%d/read_ahead_kb", id.major, id.minor)
-	_ = os.WriteFile(setting, []byte(strconv.Itoa(2*maxTransfer>>10)), 0)
+	_ = os.WriteFile(setting, []byte(strconv.Itoa(4*maxTransfer>>10)), 0)
 }

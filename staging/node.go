@@ -115,13 +115,14 @@ func (s *Session) newNode(e rowstore.Entry) *node {
 }
 
 // instantiate gives a loaded directory the node that a sealed state describes.
-func (s *Session) instantiate(parent *node, name string, st pathState) {
+func (s *Session) instantiate(parent *node, name string, st pathState) *node {
 	n := s.newNode(st.now)
 	n.owner = st.owner
 	s.attach(parent, name, n)
 	if n.dir != nil {
 		n.dir.source = n.path()
 	}
+	return n
 }
 
 // attach gives n a name, in place of whatever had it.
@@ -247,21 +248,14 @@ func (s *Session) load(n *node) error {
 	case n.host != nil:
 		return s.scanHost(n, nil)
 	}
-	var found []edit
-	err := s.sealed.list(n.dir.source, func(name string, st pathState) {
-		if st.exists() {
-			found = append(found, edit{name, st})
-		}
-	})
+	found, err := s.sealed.children(n.dir.source)
 	if err != nil {
 		return err
 	}
-	slices.SortFunc(found, func(a, b edit) int { return strings.Compare(a.path, b.path) })
 	n.dir.reserve(len(found))
 	for _, child := range found {
-		s.instantiate(n, child.path, child.pathState)
-		if below := n.dir.names[child.path].node.dir; below != nil {
-			below.source = mounts.Join(n.dir.source, child.path) // n may have been renamed since the seal
+		if below := s.instantiate(n, child.name, child.state()).dir; below != nil {
+			below.source = mounts.Join(n.dir.source, child.name) // n may have been renamed since the seal
 		}
 	}
 	n.dir.loaded, n.dir.source = true, ""

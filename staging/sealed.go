@@ -5,6 +5,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -120,6 +121,30 @@ func (t *sealedTree) list(path string, visit func(name string, st pathState)) er
 		visit(name, sl.state())
 	}
 	return nil
+}
+
+// child is a name in a directory. Its slot is never changed, only replaced.
+type child struct {
+	name string
+	*slot
+}
+
+// children returns what exists in a directory, by name.
+func (t *sealedTree) children(path string) ([]child, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	dir := t.dir(path)
+	if err := t.load(path, dir); err != nil {
+		return nil, err
+	}
+	found := make([]child, 0, len(dir.slots))
+	for name, sl := range dir.slots {
+		if sl.state().exists() {
+			found = append(found, child{name, sl})
+		}
+	}
+	slices.SortFunc(found, func(a, b child) int { return strings.Compare(a.name, b.name) })
+	return found, nil
 }
 
 // below returns the states of all that exists under a directory.

@@ -1,6 +1,7 @@
 package fusefs
 
 import (
+	"runtime/debug"
 	"syscall"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -44,4 +45,10 @@ func (fs *filesystem) status(h *fuse.InHeader, err error) fuse.Status {
 		fs.log.Error("request failed", "request", opNames[h.Opcode], "path", fs.tree.Path(nodeOf(h)), "error", err)
 	}
 	return fuse.Status(errno)
+}
+
+// panicked is the answer to a request whose handler panicked.
+func (fs *filesystem) panicked(cause any) fuse.Status {
+	fs.log.Error("panic in a request", "cause", cause, "stack", string(debug.Stack()))
+	return fuse.EIO
 }

@@ -4,6 +4,11 @@ import "sync/atomic"
 
 // The requests that the server looks at before go-fuse does.
 const (
+	opLookup    = 1
+	opGetAttr   = 3
+	opSetAttr   = 4
+	opMknod     = 8
+	opUnlink    = 10
 	opRead      = 15
 	opWrite     = 16
 	opFsync     = 20
@@ -14,8 +19,9 @@ const (
 
 // opNames has the requests that a mount can get. The rest count as the first.
 var opNames = [...]string{
-	0: "other", 1: "lookup", 2: "forget", 3: "getattr", 4: "setattr", 5: "readlink", 6: "symlink", 8: "mknod",
-	9: "mkdir", 10: "unlink", 11: "rmdir", 12: "rename", 13: "link", 14: "open", opRead: "read", opWrite: "write",
+	0: "other", opLookup: "lookup", 2: "forget", opGetAttr: "getattr", opSetAttr: "setattr",
+	5: "readlink", 6: "symlink", opMknod: "mknod", 9: "mkdir", opUnlink: "unlink", 11: "rmdir",
+	12: "rename", 13: "link", 14: "open", opRead: "read", opWrite: "write",
 	17: "statfs", opFsync: "fsync", 21: "setxattr", 22: "getxattr", 23: "listxattr", 24: "removexattr", 25: "flush",
 	opInit: "init", 27: "opendir", opFsyncDir: "fsyncdir", 35: "create", opInterrupt: "interrupt", 39: "ioctl",
 	40: "poll", 42: "batch_forget", 43: "fallocate", 44: "readdirplus", 45: "rename2", 46: "lseek",

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -59,10 +58,7 @@ func newServer(fd int, fs *filesystem) (*server, error) {
 		ExtraCapabilities:    fuse.CAP_HANDLE_KILLPRIV_V2 | fuse.CAP_NO_OPENDIR_SUPPORT,
 		DisabledCapabilities: fuse.CAP_PASSTHROUGH,
 		Logger:               slog.NewLogLogger(fs.log.Handler(), slog.LevelDebug),
-		PanicHandler: func(cause any) fuse.Status {
-			fs.log.Error("panic in a request", "cause", cause, "stack", string(debug.Stack()))
-			return fuse.EIO
-		},
+		PanicHandler:         fs.panicked,
 	})
 	if err := s.handshake(); err != nil {
 		return nil, errors.Join(err, unix.Close(dev.wake))
@@ -173,7 +169,10 @@ func (s *server) dispatch(request, out []byte) {
 }
 
 func (s *server) answer(request, out []byte) {
-	n, status := s.protocol.HandleRequest([][]byte{request}, [][]byte{out})
+	n, status := s.fs.answerFrequent(request, out), fuse.OK
+	if n == 0 {
+		n, status = s.protocol.HandleRequest([][]byte{request}, [][]byte{out})
+	}
 	header := view[fuse.InHeader](request)
 	if !status.Ok() {
 		// go-fuse wrote no reply, and the caller would wait for ever.

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -137,8 +138,12 @@ func (f *cutFile) work() int64 {
 	return min(f.body.size, int64(len(f.body.patches.chunks))*content.ChunkSize)
 }
 
-// meter passes on the progress of several readers, one call at a time.
+const reportEvery = 50 * time.Millisecond
+
+// meter passes on the progress of several readers, one call at a time, and no more often than a
+// person can see.
 type meter struct {
+	next        time.Time
 	mu          sync.Mutex
 	done, total int64
 	report      func(done, total int64)
@@ -153,7 +158,10 @@ func (f meteredFile) ReadAt(buf []byte, off int64) (int, error) {
 	if m := f.meter; m.report != nil {
 		m.mu.Lock()
 		m.done = min(m.done+int64(len(buf)), m.total)
-		m.report(m.done, m.total)
+		if now := time.Now(); now.After(m.next) || m.done == m.total {
+			m.next = now.Add(reportEvery)
+			m.report(m.done, m.total)
+		}
 		m.mu.Unlock()
 	}
 	return f.cutFile.ReadAt(buf, off)

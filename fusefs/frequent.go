@@ -41,9 +41,10 @@ func (fs *filesystem) answerFrequent(request, out []byte) (n int) {
 		attr, size := blank[fuse.AttrOut](reply)
 		return finish(fs.SetAttr(nil, view[fuse.SetAttrIn](request), attr), size)
 	case opWrite:
-		in, status := view[fuse.WriteIn](request), fuse.OK
+		in := view[fuse.WriteIn](request)
+		count, status := fs.Write(nil, in, request[unsafe.Sizeof(*in):])
 		written, size := blank[fuse.WriteOut](reply)
-		written.Size, status = fs.Write(nil, in, request[unsafe.Sizeof(*in):])
+		written.Size = count
 		return finish(status, size)
 	}
 	return 0

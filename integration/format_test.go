@@ -37,6 +37,7 @@ const formatRecipe = `
 	vendofs checkpoint reaped; vendofs history reap --all
 	echo checkpointed >> user/note; mv user/dir user/moved
 	vendofs checkpoint kept -m 'A checkpoint'; keep checkpoint
+	vendofs fork twin
 
 	mkdir user/gated; echo reviewed > user/gated/file
 	vendofs commit -m 'The parked' --no-wait || test $? = 5; keep reviewed
@@ -51,6 +52,7 @@ const formatRecipe = `
 	vendofs history track --scope plain --root plain file; vendofs checkpoint before --scope plain --root plain
 	vendofs daemon stop
 	grep -q journalled data/sessions/*/staging/journal.*
+	test -f data/sessions/*/history/inherited-*
 	rm data/*.log
 `
 
@@ -109,6 +111,9 @@ func formatOpen(t *testing.T, fixture string) {
 	work.Run("rewind", "reaped").Want(4, "reaped")
 	work.Must("rewind", "kept")
 	shows(work, "checkpoint")
+	twin := w.Mount("twin")
+	twin.Sh(`rm user/note; vendofs rewind kept`)
+	shows(twin, "checkpoint")
 
 	w.Write("plain/file", "after\n")
 	w.Must("rewind", "before", "--scope", "plain", "--root", "plain")

@@ -16,7 +16,7 @@ import (
 
 // serveWith gives the requests of a mount that has had none yet to another filesystem.
 func (f fixture) serveWith(fs fuse.RawFileSystem) {
-	f.server.protocol = fuse.NewProtocolServer(fs, &fuse.MountOptions{})
+	f.server.protocol = newProtocol(fs, &fuse.MountOptions{})
 	f.server.stopping.Store(false) // the server loads this before a request, which orders the two
 }
 

@@ -33,7 +33,7 @@ const (
 type server struct {
 	dev      device
 	fs       *filesystem
-	protocol *fuse.ProtocolServer
+	protocol *protocol
 	aside    sync.WaitGroup // the slow requests
 
 	closing  sync.Mutex // keeps stop off a descriptor that has been closed
@@ -48,7 +48,7 @@ func newServer(fd int, fs *filesystem) (*server, error) {
 		return nil, err
 	}
 	s := &server{dev: dev, fs: fs, done: make(chan struct{})}
-	s.protocol = fuse.NewProtocolServer(fs, &fuse.MountOptions{
+	s.protocol = newProtocol(fs, &fuse.MountOptions{
 		MaxWrite:                 maxTransfer,
 		MaxBackground:            16,
 		DisableXAttrs:            true,
@@ -169,10 +169,7 @@ func (s *server) dispatch(request, out []byte) {
 }
 
 func (s *server) answer(request, out []byte) {
-	n, status := s.fs.answerFrequent(request, out), fuse.OK
-	if n == 0 {
-		n, status = s.protocol.HandleRequest([][]byte{request}, [][]byte{out})
-	}
+	n, status := s.protocol.handle(request, out)
 	header := view[fuse.InHeader](request)
 	if !status.Ok() {
 		// go-fuse wrote no reply, and the caller would wait for ever.

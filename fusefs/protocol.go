@@ -7,11 +7,30 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 )
 
-// answerFrequent answers the requests that come several times for each file, and returns 0 for any
+// protocol turns requests into calls of a filesystem, and their results into replies.
+type protocol struct {
+	fs       fuse.RawFileSystem
+	general  *fuse.ProtocolServer
+	panicked func(cause any) fuse.Status
+}
+
+func newProtocol(fs fuse.RawFileSystem, opts *fuse.MountOptions) *protocol {
+	return &protocol{fs, fuse.NewProtocolServer(fs, opts), opts.PanicHandler}
+}
+
+// handle writes the reply to out, and returns its length. After a failure there is none.
+func (p *protocol) handle(request, out []byte) (int, fuse.Status) {
+	if n := p.handleFrequent(request, out); n > 0 {
+		return n, fuse.OK
+	}
+	return p.general.HandleRequest([][]byte{request}, [][]byte{out})
+}
+
+// handleFrequent answers the requests that come several times for each file, and returns 0 for any
 // other. go-fuse would allocate a kilobyte for each, and collecting that takes longer the more
 // files a daemon holds.
-func (fs *filesystem) answerFrequent(request, out []byte) (n int) {
-	h, reply := view[fuse.InHeader](request), out[outHeaderSize:]
+func (p *protocol) handleFrequent(request, out []byte) (n int) {
+	fs, h, reply := p.fs, view[fuse.InHeader](request), out[outHeaderSize:]
 	finish := func(status fuse.Status, size int) int {
 		if n = outHeaderSize; status.Ok() {
 			n += size
@@ -21,7 +40,7 @@ func (fs *filesystem) answerFrequent(request, out []byte) (n int) {
 	}
 	defer func() {
 		if cause := recover(); cause != nil {
-			n = finish(fs.panicked(cause), 0)
+			n = finish(p.panicked(cause), 0)
 		}
 	}()
 	switch h.Opcode {

@@ -40,6 +40,11 @@ type boltFile struct {
 // and a cycle overflows its stack, and neither can be recovered from. Keys and values are not
 // checked. Damage is a corrupt error.
 func CheckBoltFile(path string) error {
+	return withBoltFile(path, func(b *boltFile) error { return b.damage })
+}
+
+// withBoltFile walks a file, and keeps it open while use runs.
+func withBoltFile(path string, use func(*boltFile) error) error {
 	f, err := os.Open(path)
 	if err != nil {
 		return err
@@ -49,7 +54,7 @@ func CheckBoltFile(path string) error {
 	if err != nil {
 		return err
 	}
-	return b.damage
+	return use(b)
 }
 
 // walkBolt visits every page that can be reached.

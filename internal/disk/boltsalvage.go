@@ -2,7 +2,6 @@ package disk
 
 import (
 	"cmp"
-	"os"
 	"slices"
 )
 
@@ -10,15 +9,10 @@ import (
 // in the order of the tree, and calls gap wherever some may be missing. The bytes last until found
 // returns.
 func SalvageBoltFile(path string, found func(key, value []byte), gap func()) error {
-	f, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	b, err := walkBolt(f)
-	if err != nil {
-		return err
-	}
+	return withBoltFile(path, func(b *boltFile) error { return b.salvage(found, gap) })
+}
+
+func (b *boltFile) salvage(found func(key, value []byte), gap func()) error {
 	if err := b.adoptOrphans(); err != nil {
 		return err
 	}

@@ -37,7 +37,7 @@ type sealedTree struct {
 	lagging    pathSet
 	unresolved pathSet
 	unlanded   pathSet // FIFOs, sockets, and the topmost ignored paths
-	overlays   int     // paths that are not plain
+	overlays   pathSet // paths that are not plain
 	heldBytes  int64
 	touched    map[string]touch // what the next checkpoint has to look at
 	intent     *intent          // a commit whose outcome is not recorded yet
@@ -85,7 +85,7 @@ func (sl *slot) state() pathState {
 func newSealedTree(rows *rowstore.Store) *sealedTree {
 	return &sealedTree{
 		rows: rows, dirs: map[string]*sealedDir{}, touched: map[string]touch{},
-		staged: pathSet{}, lagging: pathSet{}, unresolved: pathSet{}, unlanded: pathSet{},
+		staged: pathSet{}, lagging: pathSet{}, unresolved: pathSet{}, unlanded: pathSet{}, overlays: pathSet{},
 	}
 }
 
@@ -236,12 +236,12 @@ func (t *sealedTree) put(path string, st pathState) {
 	parent, name := mounts.Split(path)
 	dir := t.dir(parent)
 	if old := dir.slots[name]; old != nil && old.over != nil {
-		t.count(old.state(), -1)
+		t.heldBytes -= old.state().heldBytes()
 	}
 	switch {
 	case !st.plain():
 		dir.slots[name] = &slot{from: st.from, over: &overlay{st.now, st.marks}}
-		t.count(st, 1)
+		t.heldBytes += st.heldBytes()
 	case st.exists() && dir.loaded:
 		dir.slots[name] = &slot{from: st.from}
 	default:
@@ -249,17 +249,19 @@ func (t *sealedTree) put(path string, st pathState) {
 	}
 	t.dropIfEmpty(parent)
 	t.dropIfEmpty(path)
+	t.overlays.mark(path, !st.plain())
 	t.staged.mark(path, st.staged(path))
 	t.lagging.mark(path, st.lagging)
 	t.unresolved.mark(path, st.unresolved)
 	t.unlanded.mark(path, st.ignored == ignoredHere || st.special() && st.ignored == notIgnored && mounts.Locate(path).Stored())
 }
 
-func (t *sealedTree) count(st pathState, sign int) {
-	t.overlays += sign
-	if st.now.Content != st.from.Content {
-		t.heldBytes += int64(sign) * st.now.Content.Size
+// heldBytes is the size of the content that the path has beyond its row's.
+func (st pathState) heldBytes() int64 {
+	if st.now.Content == st.from.Content {
+		return 0
 	}
+	return st.now.Content.Size
 }
 
 // dropIfEmpty frees the listing of a directory that is gone, or was never more than asked about.
@@ -289,11 +291,10 @@ func (t *sealedTree) overlaid() iter.Seq2[string, pathState] {
 	return func(yield func(string, pathState) bool) {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		for path, dir := range t.dirs {
-			for name, sl := range dir.slots {
-				if sl.over != nil && !yield(mounts.Join(path, name), sl.state()) {
-					return
-				}
+		for path := range t.overlays {
+			parent, name := mounts.Split(path)
+			if !yield(path, t.dirs[parent].slots[name].state()) {
+				return
 			}
 		}
 	}

@@ -130,7 +130,7 @@ func (s *Session) compactState() error {
 	const slack, perPath = 256 << 10, 512
 	s.state.mu.Lock()
 	defer s.state.mu.Unlock()
-	if s.state.log.Size() < slack+perPath*int64(s.sealed.overlays+len(s.sealed.touched)) {
+	if s.state.log.Size() < slack+perPath*int64(len(s.sealed.overlays)+len(s.sealed.touched)) {
 		return nil
 	}
 	return s.rewriteState()

@@ -3,7 +3,6 @@ package text
 import (
 	"bufio"
 	"errors"
-	"fmt"
 	"io"
 	"strconv"
 	"strings"
@@ -20,10 +19,13 @@ func escape(s string, keepTabs bool) string {
 	var out []byte
 	done := 0
 	for i, size := 0, 0; i < len(s); i += size {
+		if size = 1; s[i] >= ' ' && s[i] <= '~' || keepTabs && s[i] == '\t' {
+			continue
+		}
 		var r rune
 		r, size = utf8.DecodeRuneInString(s[i:])
 		invalid := r == utf8.RuneError && size == 1
-		if !invalid && (visible(r) || keepTabs && r == '\t') {
+		if !invalid && visible(r) {
 			continue
 		}
 		quoted := strconv.QuoteToASCII(s[i : i+size])
@@ -38,9 +40,6 @@ func escape(s string, keepTabs bool) string {
 
 func visible(r rune) bool {
 	const blankBraille = '\u2800'
-	if r < utf8.RuneSelf {
-		return r >= ' ' && r <= '~'
-	}
 	// These count as letters, marks or symbols, and yet draw nothing.
 	return unicode.IsPrint(r) && r != blankBraille &&
 		!unicode.In(r, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector)
@@ -48,7 +47,8 @@ func visible(r rune) bool {
 
 // CopyPatch copies a patch to a terminal, with every line escaped but for its tabs.
 func CopyPatch(terminal io.Writer, patch io.Reader, colour bool) error {
-	in, out := bufio.NewReader(patch), bufio.NewWriter(terminal)
+	const buffer = 64 << 10
+	in, out := bufio.NewReaderSize(patch, buffer), bufio.NewWriterSize(terminal, buffer)
 	inHunk := false
 	for {
 		line, readErr := in.ReadString('\n')
@@ -59,7 +59,8 @@ func CopyPatch(terminal io.Writer, patch io.Reader, colour bool) error {
 			if colour && style != "" {
 				line = "\x1b[" + style + "m" + line + "\x1b[m"
 			}
-			if _, err := fmt.Fprintln(out, line); err != nil {
+			_, _ = out.WriteString(line) // the next write repeats its error
+			if err := out.WriteByte('\n'); err != nil {
 				return err
 			}
 		}

@@ -28,11 +28,12 @@ type boltFile struct {
 	file     *os.File
 	pageSize uint64
 	used     []bool // by page id
+	spare    []bool // the list of free pages, with its own; nil if that is unknown
 	buffer   []byte
 
-	leaves  []uint64 // in the order of their keys, with 0 for a page of the tree that is damaged
-	damage  error    // the first that was found
-	noSpare bool     // the free pages are unknown
+	leaves   []uint64 // in the order of their keys, with 0 for a page of the tree that is damaged
+	damage   error    // the first that was found
+	disputed bool     // the tree leads to a spare page
 }
 
 // CheckBoltFile proves that the pages of a bbolt file, which is not being written, form a tree
@@ -50,15 +51,15 @@ func withBoltFile(path string, use func(*boltFile) error) error {
 		return err
 	}
 	defer f.Close()
-	b, err := walkBolt(f)
+	b, err := walkBolt(f, true)
 	if err != nil {
 		return err
 	}
 	return use(b)
 }
 
-// walkBolt visits every page that can be reached.
-func walkBolt(f *os.File) (*boltFile, error) {
+// walkBolt visits every page that can be reached, and with listed accounts for the free ones too.
+func walkBolt(f *os.File, listed bool) (*boltFile, error) {
 	b := &boltFile{file: f, pageSize: uint64(os.Getpagesize())}
 	info, err := f.Stat()
 	if err != nil || info.Size() == 0 { // bbolt takes an empty file for a new one
@@ -74,29 +75,26 @@ func walkBolt(f *os.File) (*boltFile, error) {
 		pages, b.damage = held, fault.New(fault.Corrupt, "%s is cut short", f.Name())
 	}
 	b.used = make([]bool, pages)
-	if freelist != boltNoFreelist {
-		page, err := b.claim(freelist)
-		if err != nil {
+	if listed && freelist != boltNoFreelist {
+		if ok, err := b.claim(freelist, b.freelist); err != nil {
 			return nil, err
-		}
-		if page == nil || !b.freelist(page) {
+		} else if !ok {
 			clear(b.used)
 			b.blame(freelist)
+		} else if b.damage == nil {
+			b.spare = slices.Clone(b.used)
 		}
 	}
-	b.noSpare = freelist == boltNoFreelist || b.damage != nil
 	for stack := []uint64{root}; len(stack) > 0; {
 		id := stack[len(stack)-1]
 		stack = stack[:len(stack)-1]
-		page, err := b.claim(id)
-		if err != nil {
+		switch kind, below, err := b.node(id); {
+		case err != nil:
 			return nil, err
-		}
-		switch below, ok := boltNode(page, nil); {
-		case !ok:
+		case kind == 0:
 			b.blame(id)
 			b.leaves = append(b.leaves, 0)
-		case boltKind(page) == boltLeaf:
+		case kind == boltLeaf:
 			b.leaves = append(b.leaves, id)
 			fallthrough
 		default:
@@ -104,7 +102,34 @@ func walkBolt(f *os.File) (*boltFile, error) {
 			stack = append(stack, below...)
 		}
 	}
+	if id := b.orphan(2); id != 0 && b.spare != nil {
+		b.blame(id) // a wrong page id can skip a level, and still leave a tree
+	}
 	return b, nil
+}
+
+// orphan returns the first page from id on that has no use, or 0.
+func (b *boltFile) orphan(id uint64) uint64 {
+	for ; id < uint64(len(b.used)); id++ {
+		if !b.used[id] {
+			return id
+		}
+	}
+	return 0
+}
+
+// node claims a branch or a leaf, and returns the pages below it. Its kind is 0 if it is damaged.
+func (b *boltFile) node(id uint64) (kind uint16, below []uint64, err error) {
+	ok, err := b.claim(id, func(page []byte) (ok bool) {
+		var rest []byte
+		kind = boltKind(page)
+		below, rest, ok = boltNode(page, nil)
+		return ok && uint64(len(rest)) < b.pageSize // it spans no page that it does not need
+	})
+	if !ok {
+		return 0, nil, err
+	}
+	return kind, below, nil
 }
 
 func (b *boltFile) blame(id uint64) {
@@ -135,21 +160,34 @@ func (b *boltFile) newestMeta() (newest []byte, err error) {
 	return newest, nil
 }
 
-// take accounts for a page, which may have only one use.
+// vacant reports whether a page can be given a use. It may have only one.
+func (b *boltFile) vacant(id uint64) bool {
+	if id < 2 || id >= uint64(len(b.used)) {
+		return false
+	}
+	b.disputed = b.disputed || b.spare != nil && b.spare[id]
+	return !b.used[id]
+}
+
 func (b *boltFile) take(id uint64) bool {
-	if id < 2 || id >= uint64(len(b.used)) || b.used[id] {
+	if !b.vacant(id) {
 		return false
 	}
 	b.used[id] = true
 	return true
 }
 
-// claim takes and reads a page with those that it spans. It returns nil if that is impossible.
-func (b *boltFile) claim(id uint64) ([]byte, error) {
+// claim takes a page, and only if it is sound those that it spans, which may else be another's.
+func (b *boltFile) claim(id uint64, sound func(page []byte) bool) (ok bool, err error) {
 	if !b.take(id) {
-		return nil, nil
+		return false, nil
 	}
-	return b.page(id, b.take)
+	page, err := b.page(id, b.vacant)
+	ok = err == nil && page != nil && sound(page)
+	for i := uint64(1); ok && i < uint64(len(page))/b.pageSize; i++ {
+		ok = b.take(id + i)
+	}
+	return ok, err
 }
 
 // page reads a page with those that it spans, if allow accepts each of the latter. The bytes last
@@ -187,31 +225,36 @@ func (b *boltFile) freelist(page []byte) bool {
 	if count == 0xffff {
 		count, ids = ne.Uint64(ids), ids[8:]
 	}
-	ok := boltKind(page) == boltFreelist && count <= uint64(len(ids)/8)
+	ok := boltKind(page) == boltFreelist && count <= uint64(len(ids)/8) && zeros(ids[8*count:])
 	for i := uint64(0); ok && i < count; i++ {
 		ok = b.take(ne.Uint64(ids[8*i:]))
 	}
 	return ok
 }
 
+// zeros reports whether the rest of a page is as bbolt leaves it, which shows a count that is too low.
+func zeros(rest []byte) bool { return !slices.ContainsFunc(rest, func(c byte) bool { return c != 0 }) }
+
 func boltKind(page []byte) uint16 { return binary.NativeEndian.Uint16(page[8:]) }
 
-// boltNode checks a branch or a leaf, and returns the pages below it. It gives found, unless that
-// is nil, each key and value that it holds.
+// boltNode checks a branch or a leaf, and returns the pages below it and the bytes after it. It
+// gives found, unless that is nil, each key and value that it holds.
 //
 // A branch's element is its key's offset and length (4 bytes each) and a page id (8). A leaf's is
 // whether it is a bucket, its key's offset and length, and its value's length (4 each). The keys
-// and values follow the last element with no gaps, which shows a wrong count or length.
-func boltNode(page []byte, found func(key, value []byte)) (below []uint64, ok bool) {
+// and values follow the last element with no gaps, which shows a wrong count or length. No file
+// here has buckets and records in one leaf.
+func boltNode(page []byte, found func(key, value []byte)) (below []uint64, rest []byte, ok bool) {
 	if len(page) < boltPageHeader {
-		return nil, false
+		return nil, nil, false
 	}
 	ne := binary.NativeEndian
 	kind, count := boltKind(page), uint64(ne.Uint16(page[10:]))
 	next := boltPageHeader + count*boltElement
 	if kind != boltLeaf && (kind != boltBranch || count == 0) || next > uint64(len(page)) {
-		return nil, false
+		return nil, nil, false
 	}
+	buckets := uint64(0)
 	for i := range count {
 		at := boltPageHeader + i*boltElement
 		field := func(n uint64) uint64 { return uint64(ne.Uint32(page[at+4*n:])) }
@@ -220,21 +263,23 @@ func boltNode(page []byte, found func(key, value []byte)) (below []uint64, ok bo
 			key, end = at+field(0), at+field(0)+field(1)
 		}
 		if key != next || end > uint64(len(page)) {
-			return nil, false
+			return nil, nil, false
 		}
 		switch next = end; {
 		case kind == boltBranch:
 			below = append(below, ne.Uint64(page[at+8:]))
 		case field(0)&1 != 0:
+			buckets++
 			roots, ok := boltBucket(page[value:end], found)
 			if below = append(below, roots...); !ok {
-				return nil, false
+				return nil, nil, false
 			}
 		case found != nil:
 			found(page[key:value], page[value:end])
 		}
 	}
-	return below, true
+	rest = page[next:]
+	return below, rest, (buckets == 0 || buckets == count) && (count > 0 || zeros(rest))
 }
 
 // boltBucket is boltNode for a bucket: its root's page id (8 bytes), a counter (8), and with no
@@ -246,6 +291,6 @@ func boltBucket(value []byte, found func(key, value []byte)) (below []uint64, ok
 	if root := binary.NativeEndian.Uint64(value); root != 0 {
 		return []uint64{root}, true
 	}
-	below, ok = boltNode(value[16:], found)
+	below, _, ok = boltNode(value[16:], found)
 	return below, ok && boltKind(value[16:]) == boltLeaf
 }

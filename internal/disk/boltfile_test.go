@@ -5,11 +5,13 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"testing"
 
 	bolt "go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
 
 	"vendofs/fault"
 )
@@ -76,4 +78,33 @@ func FuzzCheckBoltFile(f *testing.F) {
 			t.Fatal(err)
 		}
 	})
+}
+
+func TestCheckBoltFileAcceptsWhateverBoltLeaves(t *testing.T) {
+	path, random := filepath.Join(t.TempDir(), "db"), rand.New(rand.NewPCG(1, 2))
+	db, err := bolt.Open(path, 0o600, &bolt.Options{NoSync: true, FreelistType: bolt.FreelistMapType, MaxSize: 4 << 20})
+	must(t, err)
+	defer db.Close()
+	for round := range 400 {
+		err := db.Update(func(tx *bolt.Tx) error {
+			bucket, err := tx.CreateBucketIfNotExists([]byte("records"))
+			must(t, err)
+			from, size, remove := random.IntN(600), 1<<random.IntN(14), random.IntN(2) == 0
+			for i := range 1 << random.IntN(10) {
+				if key := fmt.Appendf(nil, "%0200d", from+i); remove {
+					must(t, bucket.Delete(key))
+				} else {
+					must(t, bucket.Put(key, make([]byte, random.IntN(size))))
+				}
+			}
+			if round%20 == 19 { // so that the commit fails
+				return bucket.Put([]byte("huge"), make([]byte, 4<<20))
+			}
+			return nil
+		})
+		if !errors.Is(err, bolterrors.ErrMaxSizeReached) {
+			must(t, err)
+		}
+		must(t, CheckBoltFile(path))
+	}
 }

@@ -13,6 +13,9 @@ func SalvageBoltFile(path string, found func(key, value []byte), gap func()) err
 }
 
 func (b *boltFile) salvage(found func(key, value []byte), gap func()) error {
+	if err := b.overruleSpare(); err != nil {
+		return err
+	}
 	if err := b.adoptOrphans(); err != nil {
 		return err
 	}
@@ -29,43 +32,82 @@ func (b *boltFile) salvage(found func(key, value []byte), gap func()) error {
 // records reads a leaf that was found to be sound.
 func (b *boltFile) records(id uint64, found func(key, value []byte)) error {
 	page, err := b.page(id, func(uint64) bool { return true })
-	if _, ok := boltNode(page, found); !ok && err == nil {
+	if _, _, ok := boltNode(page, found); !ok && err == nil {
 		b.blame(id)
 		return b.damage
 	}
 	return err
 }
 
-// adoptOrphans closes the gap that one damaged branch leaves. The pages that are neither free nor
+// overruleSpare goes by the tree alone if one wrong id in the list of free pages explains their
+// dispute, and the two agree on which leaves hold records.
+func (b *boltFile) overruleSpare() error {
+	if !b.disputed {
+		return nil
+	}
+	tree, err := walkBolt(b.file, false)
+	if err != nil {
+		return err
+	}
+	unexplained := 0
+	for id := tree.orphan(2); id != 0; id = tree.orphan(id + 1) {
+		if !b.spare[id] {
+			unexplained++
+		}
+	}
+	// The first leaf is the one that the header names.
+	if tree.damage == nil && unexplained == 1 && !slices.ContainsFunc(tree.leaves[1:], func(id uint64) bool { return b.spare[id] }) {
+		*b = *tree
+	}
+	return nil
+}
+
+// adoptOrphans finds what one damaged branch has cut off. The pages that are neither free nor
 // reached are those below it, and if all of them are sound, no record is lost.
 func (b *boltFile) adoptOrphans() error {
-	gap := slices.Index(b.leaves, 0)
-	if b.noSpare || gap < 0 || slices.Contains(b.leaves[gap+1:], 0) {
+	leaves := slices.DeleteFunc(slices.Clone(b.leaves), func(id uint64) bool { return id == 0 })
+	gaps, orphans := len(b.leaves)-len(leaves), 0
+	if b.spare == nil || gaps > 1 {
 		return nil
 	}
-	var orphans []uint64
-	for id := uint64(2); id < uint64(len(b.used)); id++ {
-		if b.used[id] {
-			continue
-		}
-		page, err := b.claim(id)
-		if _, ok := boltNode(page, nil); !ok {
+	disputed := b.disputed
+	for id := b.orphan(2); id != 0; id = b.orphan(id + 1) {
+		kind, _, err := b.node(id)
+		if kind == 0 {
 			return err
 		}
-		if boltKind(page) == boltLeaf {
-			orphans = append(orphans, id)
+		if orphans++; kind == boltLeaf {
+			leaves = append(leaves, id)
 		}
 	}
-	if len(orphans) == 0 {
+	// A lone orphan may be the free page whose id was damaged, and hold old records.
+	if orphans == 0 || orphans == 1 && (disputed || gaps == 0) {
 		return nil
 	}
-	b.leaves = slices.Replace(b.leaves, gap, gap+1, orphans...)
-	last := make(map[uint64]string, len(b.leaves))
-	for _, id := range b.leaves {
-		if err := b.records(id, func(key, _ []byte) { last[id] = string(key) }); err != nil {
-			return err
+	ordered, err := b.sort(leaves)
+	if ordered || gaps > 0 { // or else the tree is whole, and the orphans are older
+		b.leaves = leaves
+	}
+	return err
+}
+
+// sort puts leaves in the order of their keys, and reports whether they then lie apart.
+func (b *boltFile) sort(leaves []uint64) (apart bool, err error) {
+	first, last := make(map[uint64]string, len(leaves)), make(map[uint64]string, len(leaves))
+	for _, id := range leaves {
+		err := b.records(id, func(key, _ []byte) {
+			last[id] = string(key)
+			first[id] = cmp.Or(first[id], last[id])
+		})
+		if err != nil {
+			return false, err
 		}
 	}
-	slices.SortFunc(b.leaves, func(x, y uint64) int { return cmp.Compare(last[x], last[y]) })
-	return nil
+	slices.SortFunc(leaves, func(x, y uint64) int { return cmp.Compare(last[x], last[y]) })
+	for i := 1; i < len(leaves); i++ {
+		if before := last[leaves[i-1]]; before != "" && first[leaves[i]] <= before {
+			return false, nil
+		}
+	}
+	return true, nil
 }

@@ -121,7 +121,7 @@ func (s *Scope) Check() []error {
 	defer pins.Release()
 	s.mu.Lock()
 	stored, err := peek(s.dir)
-	if err == nil && s.log != nil {
+	if err == nil && (s.log != nil || s.inherited != 0 && s.unsound == nil) {
 		if stored.unsound == nil && stored.line.empty() && !s.line.empty() {
 			err = fault.New(fault.Corrupt, "the history is damaged: %s is missing", s.path())
 		}

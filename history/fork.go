@@ -67,10 +67,8 @@ func (s *Scope) ForkTo(dir string) error {
 	if err := disk.MakeDir(dir); err != nil {
 		return err
 	}
-	if err := os.Link(s.path(), size.path(dir)); os.IsNotExist(err) {
-		return s.copyTo(dir) // the file has been removed, and its records are still in memory
-	} else if err != nil {
-		return err
+	if os.Link(s.path(), size.path(dir)) != nil {
+		return s.copyTo(dir) // the disk has no hard links, or the records are now only in memory
 	}
 	return disk.SyncDir(dir)
 }

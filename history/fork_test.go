@@ -61,3 +61,28 @@ func TestInheritedRecordsThatAreCutShortAreDamage(t *testing.T) {
 	child.restart()
 	expectKind(t, errOf(child.Find("one")), fault.Corrupt)
 }
+
+func TestForkCopiesRecordsThatCannotBeLinked(t *testing.T) {
+	f := newFixture(t, Options{})
+	f.edit("/a", "one")
+	f.mark("one", Host)
+	dir := t.TempDir()
+	must(t, os.Mkdir(inheritance(f.Size()).path(dir), 0o700)) // stands for a disk without hard links
+	must(t, f.ForkTo(dir))
+	must(t, f.Close())
+	f.open(dir, f.opts)
+	f.expectIDs("one")
+}
+
+func TestCheckWritesDamagedInheritedRecordsAnew(t *testing.T) {
+	f := newFixture(t, Options{})
+	f.edit("/a", "one")
+	f.mark("one", Host)
+	child := f.fork()
+	must(t, os.Truncate(child.path(), child.Size()-1))
+	if problems := child.Check(); len(problems) != 1 {
+		t.Errorf("got %v", problems)
+	}
+	child.restart()
+	child.expectIDs("one")
+}

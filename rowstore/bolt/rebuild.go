@@ -28,6 +28,8 @@ const (
 	lastKey  = "\xff\xfflost"
 )
 
+func anyKey() losses { return losses{{From: firstKey, To: lastKey}} }
+
 func (l losses) touch(span rowstore.Range) bool {
 	return slices.ContainsFunc(l, func(r rowstore.Range) bool { return max(r.From, span.From) < min(r.To, span.To) })
 }
@@ -85,7 +87,7 @@ func (d *DB) readLosses() {
 		return err
 	})
 	if err != nil {
-		d.lost, d.damage = losses{{From: firstKey, To: lastKey}}, cmp.Or(d.damage, err)
+		d.lost, d.damage = anyKey(), cmp.Or(d.damage, err)
 	}
 }
 
@@ -98,7 +100,7 @@ func rebuild(path string) error {
 			return err
 		}
 		s.closeGap(lastKey)
-		earlier, err := decodeLosses(func(key []byte) []byte { return s.marks[string(key)] })
+		earlier, err := s.earlierLosses()
 		if err != nil {
 			return err
 		}
@@ -145,6 +147,14 @@ func (s *salvage) closeGap(next string) {
 	if s.inGap {
 		s.lost, s.inGap = append(s.lost, rowstore.Range{From: s.last + "\x00", To: next}), false
 	}
+}
+
+// earlierLosses takes any key to be lost if both places for a list of losses are.
+func (s *salvage) earlierLosses() (losses, error) {
+	if n := len(s.lost); n > 0 && s.lost[0].From <= firstKey && s.lost[n-1].To == lastKey && len(s.marks) == 0 {
+		return anyKey(), nil
+	}
+	return decodeLosses(func(key []byte) []byte { return s.marks[string(key)] })
 }
 
 func (s *salvage) flush() {

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"vendofs/fault"
@@ -170,4 +171,17 @@ func TestFileThatCannotBeRebuiltIsReadOnlyAndUntouched(t *testing.T) {
 		}
 		return nil
 	}))
+}
+
+func TestLossOfBothListsOfLossesHidesNone(t *testing.T) {
+	path := write(t, sample(t))
+	clearPagesWith(path, sampleKey(150)+"new")
+	must(0, must(bolt.Open(path)).Close())
+	clearPagesWith(path, "\x00lost")
+	clearPagesWith(path, "\xff\xfflost")
+	db := must(bolt.Open(path))
+	defer db.Close()
+	if lost := missing(t, db); !slices.Contains(lost, 150) || len(lost) > 3*keysInPage {
+		t.Errorf("the missing keys are %v", lost)
+	}
 }

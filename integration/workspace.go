@@ -130,7 +130,9 @@ func (w *Workspace) Setenv(key, value string) {
 // Environ returns the environment of commands. Later entries win.
 func (w *Workspace) Environ() []string {
 	env := slices.DeleteFunc(os.Environ(), func(pair string) bool {
-		return strings.HasPrefix(pair, "VENDOFS_") || strings.HasPrefix(pair, "XDG_") || strings.HasPrefix(pair, "GIT_")
+		return slices.ContainsFunc([]string{"VENDOFS_", "XDG_", "GIT_", "MAKE"}, func(prefix string) bool {
+			return strings.HasPrefix(pair, prefix)
+		})
 	})
 	w.mu.Lock()
 	defer w.mu.Unlock()
